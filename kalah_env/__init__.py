@@ -1,0 +1,17 @@
+"""Kalah's rules and environments. The public names are listed in `__init__.pyi`."""
+
+import gymnasium
+import lazy_loader
+import pettingzoo
+
+# Lazy, so that torch loads only for the two classes that need it.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+gymnasium.register(
+    "Kalah-v0",
+    entry_point="kalah_env.envs.single:KalahGymEnv",
+    vector_entry_point="kalah_env.envs.vector:KalahVectorEnv",
+)
+if hasattr(pettingzoo, "register"):  # Older releases have no registry.
+    pettingzoo.register("aec", "kalah-v0", "kalah_env.kalah_v0:env")
+    pettingzoo.register("parallel", "kalah-v0", "kalah_env.kalah_v0:parallel_env")

@@ -1,0 +1,274 @@
+"""One position."""
+
+from __future__ import annotations
+
+import operator
+import re
+import reprlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
+
+from kalah_env.checks import IllegalMoveError, whole_number
+from kalah_env.engine import sowing
+from kalah_env.engine.sowing import State
+from kalah_env.pictures.svg import draw_svg
+from kalah_env.pictures.text import draw_text
+from kalah_env.rules import LETTERS, MAX_SEEDS, SIDES, Rules, rules_or_default
+
+Move = SupportsIndex | str
+
+_ROW = r"(\d{1,3}(?:[,; ]+\d{1,3})*)"
+_POSITION = re.compile(
+    rf"{_ROW} ?/ ?(\d{{1,3}}) ?/ ?{_ROW} ?/ ?(\d{{1,3}})[,;/ ]*(s|n|south|north)", re.I | re.A
+)
+
+
+@dataclass(frozen=True)
+class Sowing:
+    """What a move does. Cells are indices into `Board.cells`."""
+
+    origin: int
+    path: tuple[int, ...]
+    captured: int
+    extra_turn: bool
+    result: Board
+
+
+class Board:
+    """An immutable position. `Board()` is the start of Kalah(6,4)."""
+
+    __slots__ = ("_rules", "_state")
+
+    def __init__(self, rules: Rules | None = None) -> None:
+        self._rules = rules = rules_or_default(rules)
+        row = _pack([rules.seeds] * rules.pits)
+        self._state: State = (row, row, 0, 0, 0)
+
+    @classmethod
+    def from_cells(cls, cells: Iterable[int], player: int = 0, rules: Rules | None = None) -> Board:
+        """A position from South's pits and store, then North's.
+
+        Without `rules`, the size follows from the cells. A position with an empty row is swept.
+        """
+        counts = [whole_number("a cell's seed count", cell, 0, MAX_SEEDS) for cell in cells]
+        player = whole_number("player", player, 0, 1)
+        rules = _rules_for(counts) if rules is None else rules_or_default(rules)
+        half = rules.pits + 1
+        if len(counts) != 2 * half:
+            raise ValueError(f"{rules} has {2 * half} cells, stores included, not {len(counts)}")
+        if sum(counts) != rules.total_seeds:
+            raise ValueError(
+                f"{rules} has {rules.total_seeds} seeds, but this position has {sum(counts)}"
+            )
+        south, north = counts[:half], counts[half:]
+        own, other = (north, south) if player else (south, north)
+        if any(own[:-1]) and any(other[:-1]):
+            return board_of(rules, (_pack(own[:-1]), _pack(other[:-1]), own[-1], other[-1], player))
+        return board_of(rules, (0, 0, sum(own), sum(other), player))
+
+    @classmethod
+    def parse(cls, text: str, rules: Rules | None = None) -> Board:
+        """Read `south pits/south store/north pits/north store mover`, as `str(board)` writes it."""
+        if not isinstance(text, str):
+            raise TypeError(f"a position's text must be a string, not {type(text).__name__}")
+        found = _POSITION.fullmatch(" ".join(text.split())) if len(text) <= 500 else None
+        if found is None:
+            raise ValueError(
+                f"cannot read the position {text[:80]!r}; write South's pits/South's store/"
+                f"North's pits/North's store, then S or N for the mover, like '{cls()}'"
+            )
+        south, north = (re.findall(r"\d+", found[group]) for group in (1, 3))
+        if len(south) != len(north):
+            raise ValueError(f"South has {len(south)} pits but North has {len(north)}")
+        cells = map(int, [*south, found[2], *north, found[4]])
+        return cls.from_cells(cells, "sn".index(found[5][0].lower()), rules)
+
+    @property
+    def rules(self) -> Rules:
+        return self._rules
+
+    @property
+    def packed(self) -> State:
+        """The engine's form of this position (internal)."""
+        return self._state
+
+    @property
+    def player(self) -> int:
+        """Who moves: 0 is South, 1 is North."""
+        return self._state[4]
+
+    @property
+    def cells(self) -> tuple[int, ...]:
+        """South's pits, South's store, North's pits, North's store."""
+        return tuple(view_of(self, 0))
+
+    @property
+    def legal_actions(self) -> tuple[int, ...]:
+        """The mover's non-empty pits, counted from 0."""
+        own = self._state[0]
+        return tuple([pit for pit in range(self._rules.pits) if own >> 8 * pit & 255])
+
+    @property
+    def is_over(self) -> bool:
+        return self._state[0] == 0
+
+    @property
+    def scores(self) -> tuple[int, int]:
+        """The seeds in (South's, North's) store."""
+        _, _, own, other, player = self._state
+        return (other, own) if player else (own, other)
+
+    @property
+    def winner(self) -> int | None:
+        """The player who won; None for a draw or an unfinished game."""
+        south, north = self.scores
+        return int(north > south) if self.is_over and south != north else None
+
+    def margin(self, player: int) -> int:
+        """The store of `player` minus the opponent's."""
+        south, north = self.scores
+        return north - south if player else south - north
+
+    def letter(self, action: SupportsIndex) -> str:
+        """The name of one of the mover's pits: lower case for South, upper case for North."""
+        return LETTERS[self.player][pit_number(action, self._rules.pits)]
+
+    def action(self, move: Move) -> int:
+        """The action for a pit number or letter. Raises `IllegalMoveError` unless it is legal."""
+        if self.is_over:
+            raise IllegalMoveError("the game is over")
+        pit = self._pit_named(move) if isinstance(move, str) else pit_number(move, self._rules.pits)
+        if not self._state[0] >> 8 * pit & 255:
+            legal = ", ".join(f"{self.letter(each)} ({each})" for each in self.legal_actions)
+            raise IllegalMoveError(f"pit {self.letter(pit)} ({pit}) is empty; choose from {legal}")
+        return pit
+
+    def play(self, move: Move) -> Board:
+        """The position after a move, given as a pit number or letter."""
+        rules = self._rules
+        return board_of(rules, sowing.play(rules.packed, self._state, self.action(move)))
+
+    def explain(self, move: Move) -> Sowing:
+        """Where a move's seeds fall, what it captures and whether it earns another move."""
+        pit, half = self.action(move), self._rules.pits + 1
+        origin = self.player * half + pit
+        track = [(self.player * half + cell) % (2 * half) for cell in range(2 * half - 1)]
+        path = tuple(track[(pit + 1 + seed) % len(track)] for seed in range(self.cells[origin]))
+        captured = sowing.sow(self._rules.packed, self._state[0], self._state[1], pit)[3]
+        result = self.play(pit)
+        return Sowing(origin, path, captured, result.player == self.player, result)
+
+    def swapped(self) -> Board:
+        """The same position with the seats exchanged."""
+        return board_of(self._rules, (*self._state[:4], 1 - self.player))
+
+    def status(self) -> str:
+        """Whose move it is, or the result, in words."""
+        if not self.is_over:
+            return f"{SIDES[self.player]} to move"
+        verdict = "Draw" if self.winner is None else f"{SIDES[self.winner]} wins"
+        return f"{verdict} {max(self.scores)}–{min(self.scores)}"
+
+    def picture(self) -> str:
+        """The board as lines of text."""
+        return draw_text(self.cells, self.status())
+
+    def svg(self) -> str:
+        return draw_svg(self.cells, self.status())
+
+    _repr_svg_ = svg
+
+    def _pit_named(self, letter: str) -> int:
+        letters = list(LETTERS[self.player][: self._rules.pits])
+        if letter.strip() in letters:
+            return letters.index(letter.strip())
+        is_theirs = letter.strip().swapcase() in letters
+        what = f"{SIDES[1 - self.player]}'s pit" if is_theirs else "not a pit"
+        raise IllegalMoveError(
+            f"{reprlib.repr(letter)} is {what}; {SIDES[self.player]} is to move, "
+            f"from {letters[0]} to {letters[-1]}"
+        )
+
+    def __str__(self) -> str:
+        cells, half = list(map(str, self.cells)), self._rules.pits + 1
+        south, north = (f"{','.join(side[:-1])}/{side[-1]}" for side in (cells[:half], cells[half:]))
+        return f"{south}/{north} {'SN'[self.player]}"
+
+    def __repr__(self) -> str:
+        rules = "" if self._rules.capture == "empty" else f", {self._rules!r}"
+        return f"Board.parse({str(self)!r}{rules})"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Board):
+            return NotImplemented
+        return self._state == other._state and self._rules == other._rules
+
+    def __hash__(self) -> int:
+        return hash(self._state)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Board.from_cells, (self.cells, self.player, self._rules)
+
+
+def board_of(rules: Rules, state: State) -> Board:
+    """Wrap a state that came from the engine."""
+    board = object.__new__(Board)
+    board._rules, board._state = rules, state
+    return board
+
+
+def view_of(board: Board, player: int) -> bytes:
+    """The cells from one player's side: own pits, own store, other pits, other store."""
+    own, other, own_store, other_store, mover = board._state
+    if player != mover:
+        own, other, own_store, other_store = other, own, other_store, own_store
+    pits = board._rules.pits
+    return b"%b%c%b%c" % (
+        own.to_bytes(8, "little", signed=True)[:pits],
+        own_store,
+        other.to_bytes(8, "little", signed=True)[:pits],
+        other_store,
+    )
+
+
+def pit_number(action: Any, pits: int) -> int:
+    """Check that `action` is the number of a pit, empty or not."""
+    try:
+        if isinstance(action, bool):
+            raise TypeError
+        pit = operator.index(action)
+    except TypeError:
+        raise TypeError(
+            f"an action is a pit number from 0 to {pits - 1}, not {reprlib.repr(action)}"
+        ) from None
+    if not 0 <= pit < pits:
+        raise IllegalMoveError(f"there is no pit {pit}; actions go from 0 to {pits - 1}")
+    return pit
+
+
+def checked_board(board: object, rules: Rules | None = None, *, live: bool = False) -> Board:
+    """Check that `board` is a Board, of these rules if given, and unfinished if `live`."""
+    if not isinstance(board, Board):
+        raise TypeError(f"expected a Board, not {type(board).__name__}; Board.parse reads text")
+    if rules is not None and board.rules != rules:
+        raise ValueError(f"expected a board of {rules}, but this one is {board.rules}")
+    if live and board.is_over:
+        raise ValueError(f"the game is over in {board}")
+    return board
+
+
+def _pack(pits: list[int]) -> int:
+    return int.from_bytes(bytes(pits).ljust(8, b"\0"), "little", signed=True)
+
+
+def _rules_for(cells: list[int]) -> Rules:
+    pits, total = len(cells) // 2 - 1, sum(cells)
+    if len(cells) % 2 or pits < 1:
+        raise ValueError(f"{len(cells)} cells cannot be two equal rows of pits and two stores")
+    if total == 0 or total % (2 * pits):
+        raise ValueError(
+            f"this position has {total} seeds, stores included, but a game with {pits} pits a side "
+            f"has a multiple of {2 * pits}, such as {8 * pits}"
+        )
+    return Rules(pits, total // (2 * pits))

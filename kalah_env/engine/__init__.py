@@ -1,0 +1,1 @@
+"""The compiled engine. Internal: kernels trust their arguments, so callers check them first."""

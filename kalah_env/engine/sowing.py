@@ -1,0 +1,112 @@
+"""The rules of Kalah.
+
+A row is one integer with a byte per pit, first pit lowest. `own` is the mover's row. A board holds
+at most 255 seeds, so adding to all pits at once never carries from one byte into the next.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kalah_env.engine.jit import inline
+
+# (pits, 1 if a lone seed is captured, a row of ones, 2**16 / the length of a lap rounded up)
+PackedRules = tuple[int, int, int, int]
+# (own row, other row, own store, other store, player)
+State = tuple[int, int, int, int, int]
+
+_EVERY_BYTE = 0x0101010101010101
+
+
+def pack_rules(pits: int, captures_lone_seed: bool) -> PackedRules:
+    ones = _EVERY_BYTE >> 8 * (8 - pits)
+    return pits, int(captures_lone_seed), ones, (1 << 16) // (2 * pits + 1) + 1
+
+
+@inline
+def seeds_in(row: int, pit: int) -> int:
+    return (row >> 8 * pit) & 255
+
+
+@inline
+def running_totals(row: int) -> int:
+    """A row whose every pit holds the seeds of `row` up to and including that pit."""
+    totals: Any = np.int64(np.uint64(row) * np.uint64(_EVERY_BYTE))
+    return totals  # type: ignore[no-any-return]
+
+
+@inline
+def row_total(row: int) -> int:
+    return seeds_in(running_totals(row), 7)
+
+
+@inline
+def occupied(row: int) -> int:
+    """A row with 1 in every pit of `row` that holds seeds."""
+    low_bits = 0x7F * _EVERY_BYTE
+    return ((_add(row & low_bits, low_bits) | row) >> 7) & _EVERY_BYTE
+
+
+@inline
+def _add(row: int, seeds: int) -> int:
+    # Unsigned, because an eighth pit reaches the sign bit.
+    total: Any = np.int64(np.uint64(row) + np.uint64(seeds))
+    return total  # type: ignore[no-any-return]
+
+
+@inline
+def _first(rules: PackedRules, count: int) -> int:
+    """One seed in each of the first `count` pits. Two shifts, as a shift by 64 is undefined."""
+    half = 4 * (rules[0] - count)
+    return rules[2] >> half >> half
+
+
+@inline
+def sow(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, int, int, bool]:
+    """Sow and capture: (own, other, seeds sown into the store, seeds captured, ended in store)."""
+    pits, lone_capture, ones, lap_reciprocal = rules
+    # Cover the mover's track from its first cell to the last seed, then take back the cells up
+    # to the lifted pit. On this track the store is cell `pits`, and the other row follows it.
+    reach = pit + seeds_in(own, pit)
+    laps = (reach * lap_reciprocal) >> 16
+    last = reach - laps * (2 * pits + 1)
+    own_share = laps * ones + _first(rules, min(last + 1, pits)) - _first(rules, pit + 1)
+    own = _add(own & ~(255 << 8 * pit), own_share)
+    other = _add(other, laps * ones + _first(rules, max(last - pits, 0)))
+    stored = laps + (last >= pits)
+
+    landing = min(last, pits - 1)
+    facing = pits - 1 - landing
+    prize = seeds_in(other, facing)
+    captures = (last < pits) & (seeds_in(own, landing) == 1) & (prize + lone_capture > 0)
+    lifted = 255 * captures
+    own &= ~(lifted << 8 * landing)
+    other &= ~(lifted << 8 * facing)
+    return own, other, stored, (prize + 1) & lifted, last == pits
+
+
+@inline
+def move(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, int, int, bool]:
+    """A whole move: (next mover's row, the other row, mover's gain, opponent's gain, again).
+
+    Both rows are 0 once the game is over.
+    """
+    own, other, stored, captured, again = sow(rules, own, other, pit)
+    gain = stored + captured
+    if own == 0 or other == 0:
+        return 0, 0, gain + row_total(own), row_total(other), False
+    return (own if again else other), (other if again else own), gain, 0, again
+
+
+@inline
+def play(rules: PackedRules, state: State, pit: int) -> State:
+    """The state after a move, seen by whoever moves next."""
+    own, other, gain, loss, again = move(rules, state[0], state[1], pit)
+    mover_store, opponent_store = state[2] + gain, state[3] + loss
+    return (
+        own,
+        other,
+        mover_store if again else opponent_store,
+        opponent_store if again else mover_store,
+        state[4] if again else 1 - state[4],
+    )

@@ -1,0 +1,1 @@
+"""The environments: PettingZoo, Gymnasium, Stable-Baselines3, and NumPy and torch batches."""

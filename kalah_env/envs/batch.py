@@ -1,0 +1,166 @@
+"""Many self-play games, stepped by one compiled call."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kalah_env.board import Board
+from kalah_env.checks import whole_number
+from kalah_env.engine import batch
+from kalah_env.engine.batch import Ints
+from kalah_env.envs.common import Scoring, requested_board
+from kalah_env.positions import (
+    MAX_GAMES,
+    Positions,
+    checked_actions,
+    draw_key,
+    generator,
+    live_positions,
+    observe,
+    positions_of,
+)
+from kalah_env.rules import Rules, rules_or_default
+
+Array = TypeVar("Array")
+Starts = Positions | Iterable[Board] | None
+
+_MIN_GAMES_PER_THREAD = 16_384  # Below this, waking a thread costs more than it saves.
+
+
+class Step(NamedTuple, Generic[Array]):
+    """One row per game. No later step changes these arrays."""
+
+    observation: Array
+    """float32: the next mover's pits and store, then the opponent's."""
+    action_mask: Array
+    """bool: the next mover's non-empty pits."""
+    player: Array
+    """int8: who moves next."""
+    reward: Array
+    """float32: for whoever just moved. The opponent gets the negative."""
+    terminated: Array
+    """bool: the game ended, and the first three fields show its successor."""
+    illegal: Array
+    """bool: the game ended because the mover lifted an empty pit."""
+
+
+class BatchEnv:
+    """`num_envs` games in which the caller plays both seats. A finished game restarts at once."""
+
+    def __init__(
+        self,
+        num_envs: int,
+        rules: Rules | None = None,
+        *,
+        reward: str = "outcome",
+        illegal_move: str = "forfeit",
+        threads: int = 1,
+    ) -> None:
+        self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
+        self._start = Board(rules_or_default(rules))
+        self._scoring = Scoring(reward, illegal_move)
+        wanted = whole_number("threads", threads, 1, 256)
+        self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
+        self._rng = generator(None)
+        self._begin(Positions.openings(self._count, self.rules))
+
+    @property
+    def num_envs(self) -> int:
+        return self._count
+
+    @property
+    def rules(self) -> Rules:
+        return self._start.rules
+
+    @property
+    def positions(self) -> Positions:
+        """A copy of the games as they stand, for `agent.act_batch`."""
+        return positions_of(self.rules, self._games.copy())
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: dict[str, Any] | None = None,
+        *,
+        boards: Starts = None,
+    ) -> Step[NDArray[Any]]:
+        """Restart every game: from `boards` (one each), `options["board"]` or the usual start."""
+        rng = self._rng if seed is None else generator(seed)
+        starts = starting_positions(self._count, self.rules, options, boards)
+        self._rng = rng
+        self._begin(starts)
+        flags = np.zeros((2, self._count), np.bool_)
+        reward = np.zeros(self._count, np.float32)
+        return Step(*observe(self.rules, self._games), starts.player, reward, flags[0], flags[1])
+
+    def _begin(self, starts: Positions) -> None:
+        self._games = starts.packed.copy()
+        # Seed rewards sum to the final margin, so a lead at the start is paid with the first move.
+        self._unpaid_lead = starts.margin(starts.player) if self._scoring.dense else None
+
+    def sample_actions(self) -> Ints:
+        """A uniformly random legal action for each game, from the seed given to `reset`."""
+        actions = np.empty(self._count, np.int64)
+        self._share(batch.sample, self._games, draw_key(self._rng), actions)
+        return actions
+
+    def step(self, actions: ArrayLike) -> Step[NDArray[Any]]:
+        """Play one sowing in every game."""
+        rules, count, scoring = self._start.rules, self._count, self._scoring
+        pits, forfeits = checked_actions(rules, self._games, actions, allow_empty=scoring.forfeits)
+        cells = np.empty(count * (2 * rules.pits + 2), np.float32)
+        mask = np.empty(count * rules.pits, np.uint8)
+        player, reward = np.empty(count, np.int8), np.empty(count, np.float32)
+        terminated, illegal = np.empty(count, np.bool_), np.empty(count, np.bool_)
+        self._share(
+            _step_some,
+            *(rules.packed, self._start.packed, scoring.dense, self._games, pits),
+            *(cells, mask, player, reward, terminated, illegal),
+        )
+        if self._unpaid_lead is not None:
+            reward += self._unpaid_lead
+            self._unpaid_lead = None
+        if forfeits:
+            scoring.warn_of_forfeit(f"The mover in game {illegal.argmax()}")
+        legal = mask.view(np.bool_).reshape(count, -1)
+        return Step(cells.reshape(count, -1), legal, player, reward, terminated, illegal)
+
+    def _share(self, work: Callable[..., None], *args: Any) -> None:
+        """Call `work(*args, first, stop)` over all games, a share of them in each thread."""
+        if self._threads == 1:
+            work(*args, 0, self._count)
+            return
+        edges = [self._count * share // self._threads for share in range(self._threads + 1)]
+        pool = _thread_pool(os.getpid())
+        helpers = [pool.submit(work, *args, *edges[i : i + 2]) for i in range(1, self._threads)]
+        work(*args, *edges[:2])
+        for helper in helpers:
+            helper.result()
+
+
+def starting_positions(
+    count: int, rules: Rules, options: dict[str, Any] | None, boards: Starts
+) -> Positions:
+    if boards is None:
+        board = requested_board(options, rules) or Board(rules)
+        return Positions([board])[np.zeros(count, np.int64)]
+    starts = live_positions(boards, rules)
+    if len(starts) != count:
+        raise ValueError(f"expected {count} boards, one a game, not {len(starts)}")
+    return starts
+
+
+def _step_some(*args: Any) -> None:
+    step: Callable[..., None] = batch.step
+    step(*args[:-2], np.empty(batch.SCRATCH_BYTES, np.uint8), *args[-2:])
+
+
+@functools.cache
+def _thread_pool(process_id: int) -> ThreadPoolExecutor:
+    """One pool per process, because a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(256, "kalah-batch")

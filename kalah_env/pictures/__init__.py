@@ -1,0 +1,1 @@
+"""Pictures of a row of cells: text, SVG and pixels."""

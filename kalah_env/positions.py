@@ -1,0 +1,179 @@
+"""Many positions in one array: what agents answer in a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kalah_env.board import Board, board_of, checked_board
+from kalah_env.checks import IllegalMoveError, optional_seed, whole_number
+from kalah_env.engine import batch
+from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Floats, Ints
+from kalah_env.rules import Rules, rules_or_default
+
+MAX_GAMES = 1 << 24
+MAX_OPENING_SOWINGS = 200
+
+Seed = int | np.random.Generator | None
+
+
+class Positions:
+    """An immutable batch of positions under the same rules."""
+
+    __slots__ = ("packed", "rules")
+    rules: Rules
+    packed: Ints  # The engine's form (internal).
+
+    def __init__(self, boards: Iterable[Board]) -> None:
+        boards = list(boards)
+        if not boards:
+            raise ValueError("Positions needs at least one board")
+        self.rules = checked_board(boards[0]).rules
+        states = [checked_board(board, self.rules).packed for board in boards]
+        self.packed = np.array(states, dtype=np.int64).T.copy()
+
+    @classmethod
+    def openings(
+        cls,
+        count: int,
+        rules: Rules | None = None,
+        sowings: int | tuple[int, int] = 0,
+        seed: Seed = None,
+    ) -> Positions:
+        """Unfinished games after `sowings` random moves: a number, or a range with both ends."""
+        start = Board(rules_or_default(rules))
+        games = np.empty((5, whole_number("the number of games", count, 1, MAX_GAMES)), np.int64)
+        games.T[:] = start.packed
+        fewest, most = sowing_range(sowings)
+        if most:
+            rng = generator(seed)
+            lengths = rng.integers(fewest, most + 1, count)
+            batch.open_randomly(start.rules.packed, games, lengths, draw_key(rng))
+        return positions_of(start.rules, games)
+
+    @property
+    def player(self) -> NDArray[np.int8]:
+        return np.array(self.packed[PLAYER], np.int8)
+
+    @property
+    def is_over(self) -> Bools:
+        return np.asarray(self.packed[OWN] == 0)
+
+    @property
+    def observation(self) -> Floats:
+        """Each mover's own pits, own store, other pits and other store."""
+        return observe(self.rules, self.packed)[0]
+
+    @property
+    def action_mask(self) -> Bools:
+        rows = np.ascontiguousarray(self.packed[OWN]).view(np.uint8).reshape(-1, 8)
+        return rows[:, : self.rules.pits] > 0
+
+    def margin(self, player: ArrayLike) -> Ints:
+        """The store of `player` (one for all, or one per game) minus the opponent's."""
+        lead = self.packed[OWN_STORE] - self.packed[OTHER_STORE]
+        return np.where(self.packed[PLAYER] == player, lead, -lead)
+
+    def play(self, actions: ArrayLike) -> Positions:
+        """The positions after one legal action in each game."""
+        pits, _ = checked_actions(self.rules, self.packed, actions, allow_empty=False)
+        result = np.empty_like(self.packed)
+        batch.play_all(self.rules.packed, self.packed, pits, result)
+        return positions_of(self.rules, result)
+
+    def __len__(self) -> int:
+        return int(self.packed.shape[1])
+
+    @overload
+    def __getitem__(self, index: int) -> Board: ...
+    @overload
+    def __getitem__(self, index: slice | NDArray[Any]) -> Positions: ...
+    def __getitem__(self, index: int | slice | NDArray[Any]) -> Board | Positions:
+        chosen = self.packed[:, index]
+        if chosen.ndim == 1:
+            return board_of(self.rules, tuple(chosen.tolist()))
+        if chosen.ndim != 2:
+            raise ValueError("index Positions with a number, a slice or a one-dimensional array")
+        return positions_of(self.rules, np.ascontiguousarray(chosen))
+
+    def __iter__(self) -> Iterator[Board]:
+        return (board_of(self.rules, tuple(state)) for state in self.packed.T.tolist())
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} positions of {self.rules}>"
+
+
+def positions_of(rules: Rules, games: Ints) -> Positions:
+    """Wrap an array that came from the engine."""
+    positions = object.__new__(Positions)
+    positions.rules, positions.packed = rules, games
+    return positions
+
+
+def live_positions(boards: Positions | Iterable[Board], rules: Rules | None = None) -> Positions:
+    """Check that every game is unfinished, and of these rules if given."""
+    positions = boards if isinstance(boards, Positions) else Positions(boards)
+    if rules is not None and positions.rules != rules:
+        raise ValueError(f"expected positions of {rules}, but these are {positions.rules}")
+    if not positions.packed[OWN].all():
+        raise ValueError(f"game {positions.is_over.argmax()} is already over")
+    return positions
+
+
+def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
+    count, pits = games.shape[1], rules.pits
+    cells = np.empty(count * (2 * pits + 2), np.float32)
+    mask = np.empty(count * pits, np.uint8)
+    batch.observe(pits, games, cells, mask, np.empty(batch.SCRATCH_BYTES, np.uint8), 0, count)
+    return cells.reshape(count, 2 * pits + 2), mask.view(np.bool_).reshape(count, pits)
+
+
+def checked_actions(
+    rules: Rules, games: Ints, actions: ArrayLike, *, allow_empty: bool
+) -> tuple[Ints, int]:
+    """The actions as the engine wants them, and how many of them lift an empty pit."""
+    given = np.asarray(actions)
+    if given.dtype.kind not in "iu":
+        raise TypeError(f"actions must be whole pit numbers, not an array of {given.dtype}")
+    if given.shape != games.shape[1:]:
+        raise ValueError(f"expected {games.shape[1]} actions, one a game, not shape {given.shape}")
+    pits = np.ascontiguousarray(given, np.int64)
+    outside, empty = batch.count_refused(rules.pits, games, pits)
+    if outside:
+        game = int(np.argmax((pits < 0) | (pits >= rules.pits)))
+        raise IllegalMoveError(
+            f"game {game}: there is no pit {given[game]}; actions go from 0 to {rules.pits - 1}"
+        )
+    if empty and not allow_empty:
+        game = int(np.argmax(lifts_empty_pit(games, pits)))
+        board = positions_of(rules, games)[game]
+        raise IllegalMoveError(
+            f"game {game}: pit {pits[game]} is empty in {board}; "
+            f"the legal actions are {list(board.legal_actions)}"
+        )
+    return pits, empty
+
+
+def lifts_empty_pit(games: Ints, actions: Ints) -> Bools:
+    return np.asarray((games[OWN] >> 8 * actions) & 255 == 0)
+
+
+def sowing_range(sowings: object) -> tuple[int, int]:
+    is_range = isinstance(sowings, tuple | list) and len(sowings) == 2
+    ends: Any = sowings if is_range else (sowings, sowings)
+    fewest = whole_number("opening sowings", ends[0], 0, MAX_OPENING_SOWINGS)
+    return fewest, whole_number("opening sowings", ends[1], fewest, MAX_OPENING_SOWINGS)
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, np.random.Generator):
+        return seed
+    return np.random.default_rng(optional_seed(seed))
+
+
+def draw_key(rng: np.random.Generator) -> int:
+    """Random state to hand to a kernel."""
+    return int(rng.bit_generator.random_raw()) >> 1
