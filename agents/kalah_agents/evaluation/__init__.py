@@ -1,0 +1,1 @@
+"""Measuring agents: matches, exact grading, exploits and game analysis."""

@@ -1,0 +1,1 @@
+"""Players that look ahead: the minimax ladder, timed search, UCT and network-guided search."""

@@ -1,0 +1,152 @@
+"""The fixed yardstick: alpha-beta to a set number of sowings, scored by store difference."""
+
+import numpy as np
+
+from kalah_agents.agent import Agent
+from kalah_env import Board, Positions
+from kalah_env.checks import whole_number
+from kalah_env.engine.batch import OTHER, OWN, Ints
+from kalah_env.engine.chance import mix
+from kalah_env.engine.jit import inline, kernel, recursive
+from kalah_env.engine.sowing import PackedRules, move, seeds_in
+from kalah_env.positions import live_positions
+
+MAX_DEPTH = 20
+ILLEGAL = -1000
+_UNBOUNDED = 999
+
+
+@inline
+def _best_swing(rules: PackedRules, own: int, other: int, beta: int) -> int:
+    """The last level of the search."""
+    best = ILLEGAL
+    for pit in range(rules[0] - 1, -1, -1):
+        if seeds_in(own, pit):
+            _, _, gain, loss, _ = move(rules, own, other, pit)
+            best = max(best, gain - loss)
+            if best >= beta:
+                break
+    return best
+
+
+@inline
+def _promise(rules: PackedRules, own: int, other: int) -> int:
+    """A row that ranks the moves: extra turns, then large gains. Empty pits get 0."""
+    promise = 0
+    for pit in range(rules[0]):
+        _, _, gain, _, again = move(rules, own, other, pit)
+        rank = 127 if again else 1 + min(gain, 125)
+        promise |= (rank if seeds_in(own, pit) else 0) << 8 * pit
+    return promise
+
+
+@inline
+def _most_promising(rules: PackedRules, promise: int) -> int:
+    best = 0
+    for pit in range(rules[0]):
+        best = max(best, seeds_in(promise, pit) << 3 | pit)
+    return best & 7
+
+
+@recursive("int64(UniTuple(int64, 4), int64, int64, int64, int64, int64)")
+def _swing(rules: PackedRules, own: int, other: int, depth: int, alpha: int, beta: int) -> int:
+    """The change in the mover's store difference over the next `depth` sowings."""
+    if depth == 1:
+        return _best_swing(rules, own, other, beta)
+    best = ILLEGAL
+    promise = _promise(rules, own, other)
+    while promise and best < beta:
+        pit = _most_promising(rules, promise)
+        promise &= ~(255 << 8 * pit)
+        next_own, next_other, gain, loss, again = move(rules, own, other, pit)
+        value = gain - loss
+        if next_own:
+            low, high = max(alpha, best) - value, beta - value
+            if again:
+                value += _swing(rules, next_own, next_other, depth - 1, low, high)
+            else:
+                value -= _swing(rules, next_own, next_other, depth - 1, -high, -low)
+        best = max(best, value)
+    return best
+
+
+@kernel
+def _move_swing(
+    rules: PackedRules, own: int, other: int, pit: int, depth: int, alpha: int, beta: int
+) -> int:
+    own, other, gain, loss, again = move(rules, own, other, pit)
+    value = gain - loss
+    if own == 0 or depth == 1:
+        return value
+    if again:
+        return value + _swing(rules, own, other, depth - 1, alpha - value, beta - value)
+    return value - _swing(rules, own, other, depth - 1, value - beta, value - alpha)
+
+
+@kernel
+def _choose(rules: PackedRules, games: Ints, depth: int, key: int, actions: Ints) -> None:
+    for game in range(actions.size):
+        own, other = games[OWN, game], games[OTHER, game]
+        best, best_ticket = -_UNBOUNDED, 0
+        promise = _promise(rules, own, other)
+        while promise:
+            pit = _most_promising(rules, promise)
+            promise &= ~(255 << 8 * pit)
+            # Ties go to the highest random ticket, so a lower ticket has to be strictly better.
+            ticket = mix(key, 8 * game + pit)
+            to_beat = best - (ticket > best_ticket)
+            value = _move_swing(rules, own, other, pit, depth, to_beat, _UNBOUNDED)
+            if value > to_beat:
+                best, best_ticket, actions[game] = value, ticket, pit
+
+
+@kernel
+def _score_moves(rules: PackedRules, games: Ints, depth: int, window: int, swings: Ints) -> None:
+    for game in range(swings.shape[0]):
+        own, other = games[OWN, game], games[OTHER, game]
+        for pit in range(rules[0]):
+            if seeds_in(own, pit):
+                swings[game, pit] = _move_swing(rules, own, other, pit, depth, -window, window)
+
+
+def minimax_values(positions: Positions, depth: int) -> Ints:
+    """The mover's store difference `depth` sowings after each action; `ILLEGAL` or less if so."""
+    swings = np.full((len(positions), positions.rules.pits), 2 * ILLEGAL)
+    _score_moves(positions.rules.packed, positions.packed, depth, _UNBOUNDED, swings)
+    return swings + positions.margin(positions.player)[:, None]
+
+
+class MinimaxAgent(Agent):
+    """Looks `depth` sowings ahead, extra moves included, and breaks ties uniformly."""
+
+    def __init__(self, depth: int = 4, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
+        self.name = f"minimax:depth={depth}"
+
+    def choose(self, positions: Positions) -> Ints:
+        actions = np.empty(len(positions), np.int64)
+        at_once = max(1, int(2e7 / 2.7**self.depth))  # Ctrl-C is only seen between kernel calls.
+        for first in range(0, actions.size, at_once):
+            part = slice(first, first + at_once)
+            games = np.ascontiguousarray(positions.packed[:, part])
+            _choose(positions.rules.packed, games, self.depth, self._key(), actions[part])
+        return actions
+
+    def action_values(self, board: Board) -> tuple[int | None, ...]:
+        """The store difference it expects for the mover after each action; None where illegal."""
+        values = minimax_values(live_positions([board]), self.depth)[0].tolist()
+        return tuple(value if value > ILLEGAL else None for value in values)
+
+    def probabilities(self, board: Board) -> tuple[float, ...]:
+        values = minimax_values(live_positions([board]), self.depth)[0]
+        best = values == values.max()
+        return tuple((best / best.sum()).tolist())
+
+
+class GreedyAgent(MinimaxAgent):
+    """Takes the most seeds now."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(1, seed)
+        self.name = "greedy"

@@ -1,0 +1,40 @@
+"""The opening book: perfect moves for the positions that take longest to solve."""
+
+import functools
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from kalah_agents.progress import progress_bar
+from kalah_agents.solver.solver import Solver
+from kalah_env import Board, Rules
+
+BOOK_VERSION = 1
+_SHIPPED = Path(__file__).parents[1] / "data"
+
+
+def make_book(solver: Solver, sowings: int, progress: bool = True) -> str:
+    """A book for the first `sowings` moves of a perfect player in either seat, as JSON."""
+    moves: dict[Board, int] = {}
+    frontier = {(Board(solver.rules), seat): None for seat in (0, 1)}
+    with progress_bar("Opening book", None, progress, unit=" positions") as bar:
+        for _ in range(sowings):
+            reached = {}
+            for board, seat in frontier:
+                if board.player == seat and board not in moves:
+                    moves[board] = solver.best_action(board)
+                    bar.update()
+                for action in [moves[board]] if board.player == seat else board.legal_actions:
+                    if not board.play(action).is_over:
+                        reached[board.play(action), seat] = None
+            frontier = reached
+    entries = {str(board): action for board, action in moves.items()}
+    book = {"format_version": BOOK_VERSION, "rules": asdict(solver.rules), "moves": entries}
+    return json.dumps(book, indent=0) + "\n"
+
+
+@functools.cache
+def shipped_book(rules: Rules) -> dict[str, int]:
+    """Position text to action; empty for rules that have no book."""
+    book = json.loads((_SHIPPED / "book.json").read_text())
+    return dict(book["moves"]) if Rules(**book["rules"]) == rules else {}

@@ -1,0 +1,1 @@
+"""MaskablePPO against fixed opponents or its own past."""
