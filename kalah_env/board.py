@@ -192,7 +192,9 @@ class Board:
 
     def __str__(self) -> str:
         cells, half = list(map(str, self.cells)), self._rules.pits + 1
-        south, north = (f"{','.join(side[:-1])}/{side[-1]}" for side in (cells[:half], cells[half:]))
+        south, north = (
+            f"{','.join(side[:-1])}/{side[-1]}" for side in (cells[:half], cells[half:])
+        )
         return f"{south}/{north} {'SN'[self.player]}"
 
     def __repr__(self) -> str:

@@ -53,3 +53,10 @@ def rules_or_default(rules: object) -> Rules:
     if not isinstance(rules, Rules):
         raise TypeError(f"rules must be a Rules object, not {type(rules).__name__}")
     return rules
+
+
+def seat_number(seat: object) -> int:
+    """0 for "south" and 1 for "north"; the numbers themselves pass too."""
+    if isinstance(seat, str):
+        return int(one_of("seat", seat, ("south", "north")) == "north")
+    return whole_number("seat", seat, 0, 1)

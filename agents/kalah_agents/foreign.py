@@ -146,7 +146,9 @@ def import_policy(module_name: str, attribute: str) -> Any:
     try:
         module = importlib.import_module(module_name)
     except Exception as error:
-        raise ValueError(f"cannot import {module_name!r}: {type(error).__name__}: {error}") from error
+        raise ValueError(
+            f"cannot import {module_name!r}: {type(error).__name__}: {error}"
+        ) from error
     finally:
         sys.path.remove(folder)
         if folder not in sys.path:

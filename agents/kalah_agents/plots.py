@@ -152,7 +152,11 @@ def plot_game(analysis: Analysis) -> Figure:
             lift = 7 if move.board.player else -14
             panel.plot(*point, "o", color=colour)
             panel.annotate(
-                move.board.letter(move.played), point, (0, lift), textcoords="offset points", ha="center"
+                move.board.letter(move.played),
+                point,
+                (0, lift),
+                textcoords="offset points",
+                ha="center",
             )
     panel.set(title="Exact value (red: the result changed)", xlabel="move", ylabel="South's margin")
     panel.margins(y=0.15)

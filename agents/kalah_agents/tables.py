@@ -4,6 +4,9 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
+RESULT_VERSION = 1
+"""The format version of a result's `to_dict()`, which `--json` prints."""
+
 
 class Table(NamedTuple):
     title: str

@@ -73,7 +73,9 @@ class Workers:
         running: dict[Any, int] = {}
         while True:
             for index, task in itertools.islice(tasks, 3 * self.count - len(running)):
-                handle = remote.remote(function, task) if remote else self._pool.submit(function, task)
+                handle = (
+                    remote.remote(function, task) if remote else self._pool.submit(function, task)
+                )
                 running[handle] = index
             if not running:
                 return

@@ -52,7 +52,9 @@ class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
             cells = np.zeros((self.num_envs, 2 * self.rules.pits + 2), np.float32)
             cells[ended] = self._versus.observe(ended)[0]
             about = {"seat": self._versus.seats.copy(), "illegal_move": illegal.copy()}
-            final = _flagged({"final_obs": cells, "final_info": _flagged(about, terminated)}, terminated)
+            final = _flagged(
+                {"final_obs": cells, "final_info": _flagged(about, terminated)}, terminated
+            )
             self._versus.restart(ended)
         observation, info = self._report(illegal)
         return observation, reward, terminated, np.zeros_like(terminated), info | final

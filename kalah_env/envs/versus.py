@@ -21,9 +21,9 @@ from kalah_env.positions import (
     positions_of,
     sowing_range,
 )
-from kalah_env.rules import Rules
+from kalah_env.rules import Rules, seat_number
 
-_SEATS = {"south": 0, "north": 1, "random": None}
+_SEATS = ("south", "north", "random")
 _RESTART_ATTEMPTS = 200
 
 
@@ -52,10 +52,8 @@ class Versus:
         self.rules = Rules(pits, seeds, capture)
         self._scoring = Scoring(reward, illegal_move)
         self._sowings = sowing_range(opening_sowings)
-        is_name = isinstance(seat, str)
-        self._seat = (
-            _SEATS[one_of("seat", seat, _SEATS)] if is_name else whole_number("seat", seat, 0, 1)
-        )
+        at_random = isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"
+        self._seat = None if at_random else seat_number(seat)
         self._rng = np.random.default_rng()
         self._games = Positions.openings(count, self.rules).packed
         self._paid = np.zeros(count, np.int64)

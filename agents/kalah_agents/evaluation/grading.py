@@ -65,7 +65,9 @@ class Answers:
         critical = among & (np.sign(worst) < np.sign(best))
         regret = (best - self.achieved)[among]
         blunders = (np.sign(self.achieved) < np.sign(best))[critical]
-        return Grade(regret.size, blunders.size, rate(regret == 0), positive_mean(regret), rate(blunders))
+        return Grade(
+            regret.size, blunders.size, rate(regret == 0), positive_mean(regret), rate(blunders)
+        )
 
     def by_stage(self) -> dict[str, Grade]:
         positions = self.solved.positions

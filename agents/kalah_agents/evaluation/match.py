@@ -16,13 +16,12 @@ from kalah_agents.evaluation.games import (
 from kalah_agents.evaluation.statistics import Estimate, paired_score
 from kalah_agents.progress import progress_bar
 from kalah_agents.spec import AgentLike, make_agent
-from kalah_agents.tables import Table, Tabular
+from kalah_agents.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import GameRecord, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import Ints
 from kalah_env.rules import rules_or_default
 
-RESULT_VERSION = 1
 MATCH_COLUMNS = ("opponent", "score [95% interval]", "W-D-L", "as South", "as North", "distinct")
 
 
@@ -78,7 +77,9 @@ class MatchResult(Tabular):
 
     @property
     def distinct_games(self) -> int:
-        return len(set(zip(list(self.openings) * 2, self.moves[::2] + self.moves[1::2], strict=True)))
+        return len(
+            set(zip(list(self.openings) * 2, self.moves[::2] + self.moves[1::2], strict=True))
+        )
 
     def tally(self, seat: int | None = None) -> Tally:
         """Wins, draws and losses in all games, or in those played as South (0) or North (1)."""

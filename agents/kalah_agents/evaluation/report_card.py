@@ -8,7 +8,6 @@ from kalah_agents.evaluation.games import Openings, pair_count
 from kalah_agents.evaluation.grading import Grade, Mistake, examine
 from kalah_agents.evaluation.match import (
     MATCH_COLUMNS,
-    RESULT_VERSION,
     MatchResult,
     play_match,
     rules_of,
@@ -17,7 +16,7 @@ from kalah_agents.evaluation.sampling import MAX_POSITIONS
 from kalah_agents.evaluation.statistics import Estimate
 from kalah_agents.evaluation.suite import Suite, suite_for
 from kalah_agents.spec import AgentLike, make_agent
-from kalah_agents.tables import Table, Tabular
+from kalah_agents.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import Rules
 from kalah_env.checks import whole_number
 from kalah_env.files import PathLike
@@ -117,4 +116,8 @@ def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:
 
 def _mistake_row(mistake: Mistake) -> tuple[object, ...]:
     board, played, played_margin, best, best_margin = mistake
-    return board, f"{board.letter(played)} {played_margin:+}", f"{board.letter(best)} {best_margin:+}"
+    return (
+        board,
+        f"{board.letter(played)} {played_margin:+}",
+        f"{board.letter(best)} {best_margin:+}",
+    )

@@ -70,7 +70,9 @@ def sample_boards(
     return list(found.values())[:count]
 
 
-def _one_from_each_game(rules: Rules, rng: np.random.Generator, most_in_play: int) -> Iterator[Board]:
+def _one_from_each_game(
+    rules: Rules, rng: np.random.Generator, most_in_play: int
+) -> Iterator[Board]:
     """Games between minimax of depth 2 to 8 and random players, with some random moves."""
     players: list[Agent] = [RandomAgent(draw_key(rng))]
     players += [MinimaxAgent(depth, draw_key(rng)) for depth in (2, 4, 6, 8)]

@@ -79,7 +79,9 @@ class Network:
         cls, rules: Rules, encoding: str, tensors: dict[str, Any], prefix: str = ""
     ) -> Network:
         depth = sum(name.startswith(prefix) for name in tensors) // 2
-        layers = [(tensors[f"{prefix}{i}.weight"], tensors[f"{prefix}{i}.bias"]) for i in range(depth)]
+        layers = [
+            (tensors[f"{prefix}{i}.weight"], tensors[f"{prefix}{i}.bias"]) for i in range(depth)
+        ]
         return cls(rules, encoding, tuple(layers))
 
     def save(self, path: PathLike) -> None:

@@ -55,9 +55,7 @@ class Verdict(NamedTuple):
 
 
 @kernel
-def _select(
-    rules: PackedRules, trees: Trees, new: int, exploration: float, leaves: Ints
-) -> None:
+def _select(rules: PackedRules, trees: Trees, new: int, exploration: float, leaves: Ints) -> None:
     """Descend each tree by PUCT, make node `new`, and put its position in `leaves`."""
     for game in range(leaves.shape[1]):
         node = action = 0
@@ -99,7 +97,9 @@ def _expand(trees: Trees, new: int, guess: Guess) -> None:
                 highest = max(highest, guess.logits[game, pit])
         for pit in range(pits):
             legal = seeds_in(own, pit) > 0
-            weight = math.exp((guess.logits[game, pit] - highest) / PRIOR_TEMPERATURE) if legal else 0.0
+            weight = (
+                math.exp((guess.logits[game, pit] - highest) / PRIOR_TEMPERATURE) if legal else 0.0
+            )
             total += weight
             trees.prior[game, new, pit] = weight
             trees.value[game, new, pit] = guess.action_values[game, pit] if legal else -math.inf

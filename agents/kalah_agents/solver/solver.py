@@ -4,16 +4,16 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from threading import RLock
-from typing import Any, NamedTuple
+from typing import Any
 
 from kalah_agents.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent
 from kalah_agents.solver import storage
 from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT, NODES, new_tables
 from kalah_agents.solver.proof import STOPPED, prove
+from kalah_agents.solver.solution import Bounds, Solution
 from kalah_agents.solver.transpositions import new_memory
 from kalah_env import Board, GameRecord, Rules
 from kalah_env.board import checked_board
@@ -21,36 +21,6 @@ from kalah_env.checks import positive_number, whole_number
 from kalah_env.rules import rules_or_default
 
 _NODES_BEFORE_THREAD = 300_000
-
-
-class Bounds(NamedTuple):
-    """The mover's final margin under perfect play lies between these, both included."""
-
-    lower: int
-    upper: int
-
-    @property
-    def exact(self) -> int | None:
-        return self.lower if self.lower == self.upper else None
-
-    def __str__(self) -> str:
-        return f"{self.lower:+}" if self.exact is not None else f"{self.lower:+} to {self.upper:+}"
-
-
-@dataclass(frozen=True)
-class Solution:
-    """What is proven about a position. `line` is a perfect game, None unless `complete`."""
-
-    board: Board
-    value: Bounds
-    action_values: tuple[Bounds | None, ...]
-    line: GameRecord | None
-    nodes: int
-    seconds: float
-
-    @property
-    def complete(self) -> bool:
-        return self.line is not None
 
 
 class SearchStoppedError(ValueError):

@@ -68,7 +68,9 @@ def load_table(rules: Rules, seeds: int, progress: bool = True) -> Shares:
                     _write(path, shares)
                     shares = _map(path, size)
         except OSError as error:
-            warnings.warn(f"cannot cache the endgame table ({error}); set KALAH_CACHE", stacklevel=2)
+            warnings.warn(
+                f"cannot cache the endgame table ({error}); set KALAH_CACHE", stacklevel=2
+            )
             shares = _build(rules, seeds, progress) if shares is None else shares
     _open_tables[path] = shares
     return shares

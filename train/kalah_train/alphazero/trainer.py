@@ -123,7 +123,9 @@ class AlphaZero:
         self.optimizer.load_state_dict(state["optimizer"])
         self.replay.load_state_dict(state["replay"])
         rules = self.config.rules
-        self.games = [Positions(Board.parse(text, rules) for text in part) for part in state["games"]]
+        self.games = [
+            Positions(Board.parse(text, rules) for text in part) for part in state["games"]
+        ]
         self.rng.bit_generator.state = state["rng"]
         self.updates = state["updates"]
 

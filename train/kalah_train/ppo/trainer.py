@@ -4,6 +4,7 @@ A trajectory holds only the learner's own sowings, so its returns need no change
 extra turns fall.
 """
 
+import time
 from typing import Any
 
 import numpy as np
@@ -56,14 +57,18 @@ class EncodedGames(KalahVecEnv):
         shape = (feature_count(self.rules, WITH_STORES),)
         self.observation_space = spaces.Box(0, np.inf, shape, np.float32)
         self._reward_unit = SEEDS_PER_UNIT if config.reward == "seeds" else 1.0
+        self.busy_seconds = 0.0
 
     def reset(self) -> Floats:
         super().reset()
         return encode(self.positions, WITH_STORES)
 
     def step_wait(self) -> VecEnvStepReturn:
+        started = time.perf_counter()
         _, reward, terminated, infos = super().step_wait()
-        return encode(self.positions, WITH_STORES), reward / self._reward_unit, terminated, infos
+        features = encode(self.positions, WITH_STORES)
+        self.busy_seconds += time.perf_counter() - started
+        return features, reward / self._reward_unit, terminated, infos
 
 
 class PPO:
@@ -96,12 +101,15 @@ class PPO:
         config, steps = self.config, self.config.games * self.config.rollout
         self.model.learning_rate = config.learning_rate * (1 - fraction)
         self.model._setup_lr_schedule()
+        started, self.env.busy_seconds = time.perf_counter(), 0.0
         self.model.learn(steps, reset_num_timesteps=False, log_interval=steps + 1)
         self.rollouts += 1
         if self.pool.self_share and self.rollouts % config.snapshot_every == 0:
             self._refresh_opponents()
         logged = self.model.logger.name_to_value
-        return steps, {name: float(logged[f"train/{name}"]) for name in _LOSSES}
+        losses = {name: float(logged[f"train/{name}"]) for name in _LOSSES}
+        share = self.env.busy_seconds / (time.perf_counter() - started)
+        return steps, losses | {"environment_time_share": share}
 
     def _refresh_opponents(self) -> None:
         if self.pool.self_share:

@@ -1,0 +1,52 @@
+from .agent import Agent
+from .evaluation.analysis import Analysis, analyze
+from .evaluation.exploit import Exploit, exploit
+from .evaluation.grading import Grade, Mistake
+from .evaluation.match import MatchResult, play_match
+from .evaluation.report_card import LADDER, ReportCard, evaluate
+from .evaluation.sampling import make_suite
+from .evaluation.statistics import Estimate
+from .evaluation.suite import Suite
+from .foreign import AgentError
+from .play.frames import save_gif
+from .play.widget import KalahWidget
+from .plots import plot_game, plot_learning_curves, plot_report_card, read_metrics
+from .solver.solution import Bounds, Solution
+from .solver.solver import Solver
+from .spec import make_agent
+from .tournament.report import plot_standings
+from .tournament.round_robin import run_tournament
+from .tournament.standings import Standings, load_tournament
+
+__all__ = [
+    "LADDER",
+    "Agent",
+    "AgentError",
+    "Analysis",
+    "Bounds",
+    "Estimate",
+    "Exploit",
+    "Grade",
+    "KalahWidget",
+    "MatchResult",
+    "Mistake",
+    "ReportCard",
+    "Solution",
+    "Solver",
+    "Standings",
+    "Suite",
+    "analyze",
+    "evaluate",
+    "exploit",
+    "load_tournament",
+    "make_agent",
+    "make_suite",
+    "play_match",
+    "plot_game",
+    "plot_learning_curves",
+    "plot_report_card",
+    "plot_standings",
+    "read_metrics",
+    "run_tournament",
+    "save_gif",
+]

@@ -1,0 +1,98 @@
+"""What each move of a game cost."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kalah_agents.progress import progress_bar
+from kalah_agents.solver.perfect import shared_solver
+from kalah_agents.solver.solver import Solver
+from kalah_agents.tables import RESULT_VERSION, Table, Tabular
+from kalah_env import Board, GameRecord
+from kalah_env.rules import SIDES
+
+
+def _result(margin: int) -> str:
+    return "win" if margin > 0 else "loss" if margin < 0 else "draw"
+
+
+class MoveAnalysis(NamedTuple):
+    """Margins are the mover's, under perfect play from there on."""
+
+    number: int
+    board: Board
+    played: int
+    played_margin: int
+    best: int
+    best_margin: int
+
+    @property
+    def cost(self) -> int:
+        return self.best_margin - self.played_margin
+
+    @property
+    def changes_result(self) -> bool:
+        return _result(self.best_margin) != _result(self.played_margin)
+
+
+@dataclass(frozen=True, repr=False)
+class Analysis(Tabular):
+    """`south_values` is South's exact final margin at the start and after each move."""
+
+    record: GameRecord
+    moves: tuple[MoveAnalysis, ...]
+    south_values: tuple[int, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        moves = [
+            move._asdict()
+            | {"board": str(move.board), "cost": move.cost, "changes_result": move.changes_result}
+            for move in self.moves
+        ]
+        return {
+            "format_version": RESULT_VERSION,
+            "record": str(self.record),
+            "moves": moves,
+            "south_values": list(self.south_values),
+        }
+
+    def sections(self) -> list[Table | str]:
+        rows = [
+            (
+                move.number,
+                move.board.letter(move.played),
+                move.cost or "",
+                move.board.letter(move.best) if move.cost else "",
+                f"{self.south_values[move.number]:+}",
+                f"{_result(move.best_margin)} to {_result(move.played_margin)}"
+                * move.changes_result,
+            )
+            for move in self.moves
+        ]
+        title = f"With perfect play South's margin from the start is {self.south_values[0]:+}"
+        header = ("move", "played", "cost", "best", "South's margin", "mover's result")
+        costs = (
+            f"{side} gave away {sum(m.cost for m in self.moves if m.board.player == seat)} seeds"
+            for seat, side in enumerate(SIDES)
+        )
+        return [Table(title, header, rows), f"{self.record.final.status()}. {'; '.join(costs)}."]
+
+
+def analyze(
+    game: GameRecord | str, *, solver: Solver | None = None, progress: bool = True
+) -> Analysis:
+    """Solve every position of a game, given as a record or its text."""
+    record = game if isinstance(game, GameRecord) else GameRecord.parse(game)
+    solver = solver or shared_solver(record.start.rules)
+    moves: list[MoveAnalysis] = []
+    values = [solver.value(record.final) * (1 - 2 * record.final.player)]
+    with progress_bar("Analyzing", len(record.actions), progress, unit=" moves") as bar:
+        # From the end, as what the solver learns there shortens the earlier searches.
+        for index, played in reversed(list(enumerate(record.actions))):
+            board = record.boards[index]
+            sign, value = 1 - 2 * board.player, solver.value(board)
+            achieved = sign * values[-1]
+            best = played if achieved == value else solver.best_action(board)
+            moves.append(MoveAnalysis(index + 1, board, played, achieved, best, value))
+            values.append(sign * value)
+            bar.update()
+    return Analysis(record, tuple(reversed(moves)), tuple(reversed(values)))

@@ -1,0 +1,1 @@
+"""Playing and watching games: in Jupyter, in the terminal and as a GIF."""

@@ -1,0 +1,1 @@
+"""Round robins: stored results, ratings and the report page."""
