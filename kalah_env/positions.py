@@ -75,7 +75,7 @@ class Positions:
     def margin(self, player: ArrayLike) -> Ints:
         """The store of `player` (one for all, or one per game) minus the opponent's."""
         lead = self.packed[OWN_STORE] - self.packed[OTHER_STORE]
-        return np.where(self.packed[PLAYER] == player, lead, -lead)
+        return np.asarray(np.where(self.packed[PLAYER] == player, lead, -lead))
 
     def play(self, actions: ArrayLike) -> Positions:
         """The positions after one legal action in each game."""
@@ -125,10 +125,9 @@ def live_positions(boards: Positions | Iterable[Board], rules: Rules | None = No
 
 def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
     count, pits = games.shape[1], rules.pits
-    cells = np.empty(count * (2 * pits + 2), np.float32)
-    mask = np.empty(count * pits, np.uint8)
-    batch.observe(pits, games, cells, mask, np.empty(batch.SCRATCH_BYTES, np.uint8), 0, count)
-    return cells.reshape(count, 2 * pits + 2), mask.view(np.bool_).reshape(count, pits)
+    cells, mask = np.empty((count, 2 * pits + 2), np.float32), np.empty((count, pits), np.bool_)
+    batch.observe(pits, games, cells, mask, 0, count, count)
+    return cells, mask
 
 
 def checked_actions(

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_env.engine.chance import mix, random_pit
-from kalah_env.engine.intrinsics import store_word
+from kalah_env.engine.chance import mix, mix32, random_pit
+from kalah_env.engine.intrinsics import store_floats, store_word
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, State, occupied, play, seeds_in
+from kalah_env.engine.sowing import PackedRules, State, occupied, pick, play, seeds_in
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -17,8 +17,7 @@ Bools = NDArray[np.bool_]
 OWN, OTHER, OWN_STORE, OTHER_STORE, PLAYER = range(5)
 
 # Games are handled in blocks small enough to stay in the first-level cache between passes.
-BLOCK = 256
-SCRATCH_BYTES = BLOCK * 18 + 8
+_BLOCK = 256
 
 
 @inline
@@ -57,7 +56,7 @@ def play_all(rules: PackedRules, games: Ints, actions: Ints, result: Ints) -> No
 def sample(games: Ints, key: int, actions: Ints, first: int, stop: int) -> None:
     for index in range(first, stop):
         game = _unsigned(index)
-        actions[game] = random_pit(games[OWN, game], mix(key, index))
+        actions[game] = random_pit(games[OWN, game], mix32(key, index))
 
 
 @kernel
@@ -75,39 +74,36 @@ def open_randomly(rules: PackedRules, games: Ints, sowings: Ints, key: int) -> N
 
 @kernel
 def observe(
-    pits: int,
-    games: Ints,
-    observation: Floats,
-    mask: NDArray[np.uint8],
-    scratch: NDArray[np.uint8],
-    first: int,
-    stop: int,
+    pits: int, games: Ints, observation: Floats, mask: Bools, first: int, stop: int, limit: int
 ) -> None:
-    """Fill the flat outputs. Whole rows go to `scratch` as words, then widen in one vector loop."""
-    width = 2 * pits + 2
-    for block in range(first, stop, BLOCK):
-        count = min(BLOCK, stop - block)
-        for index in range(count):
-            own, other, own_store, other_store, _ = _read(games, _unsigned(block + index))
-            cell = index * width
-            store_word(scratch, cell, own)
-            scratch[_unsigned(cell + pits)] = own_store
-            store_word(scratch, cell + pits + 1, other)
-            scratch[_unsigned(cell + width - 1)] = other_store
-        for cell in range(count * width):
-            observation[_unsigned(block * width + cell)] = scratch[cell]
-        for index in range(count):
-            store_word(scratch, index * pits, occupied(games[OWN, _unsigned(block + index)]))
-        for cell in range(count * pits):
-            mask[_unsigned(block * pits + cell)] = scratch[cell]
+    """Fill the outputs of games `first` to `stop`, touching none from `limit` on.
+
+    A side is written as eight numbers at once. What spills over is overwritten by the next game,
+    so the last few games go cell by cell.
+    """
+    half = pits + 1
+    cells, legal = observation.reshape(-1), mask.reshape(-1).view(np.uint8)
+    spill_stop = max(first, min(stop, limit - 8)) if pits < 8 else first
+    for game in range(first, spill_stop):
+        own, other, own_store, other_store, _ = _read(games, _unsigned(game))
+        store_floats(cells, 2 * game * half, own | own_store << 8 * pits)
+        store_floats(cells, (2 * game + 1) * half, other | other_store << 8 * pits)
+        store_word(legal, game * pits, occupied(own))
+    for game in range(spill_stop, stop):
+        own, other, own_store, other_store, _ = _read(games, game)
+        for pit in range(pits):
+            observation[game, pit] = seeds_in(own, pit)
+            observation[game, half + pit] = seeds_in(other, pit)
+            mask[game, pit] = seeds_in(own, pit) > 0
+        observation[game, pits], observation[game, half + pits] = own_store, other_store
 
 
 @kernel
 def _advance(
     rules: PackedRules,
-    start: State,
+    start: int,
     dense: bool,
-    games: Ints,
+    rows: tuple[Ints, Ints, Ints, Ints, Ints],
     actions: Ints,
     player: NDArray[np.int8],
     reward: Floats,
@@ -116,22 +112,22 @@ def _advance(
     first: int,
     stop: int,
 ) -> None:
+    """The rows come as separate arrays, and nothing branches, so that the loop vectorises."""
     for index in range(first, stop):
         game = _unsigned(index)
-        before = _read(games, game)
+        before = rows[0][game], rows[1][game], rows[2][game], rows[3][game], rows[4][game]
         pit = actions[game] & 7
-        after = play(rules, before, pit)
-        margin = after[OWN_STORE] - after[OTHER_STORE]
-        margin = margin if after[PLAYER] == before[PLAYER] else -margin
+        own, other, own_store, other_store, mover = play(rules, before, pit)
         forfeits = seeds_in(before[OWN], pit) == 0
-        over = forfeits | (after[OWN] == 0)
-        margin = -2 * rules[0] * (start[OWN] & 255) if forfeits else margin
+        over = forfeits | (own == 0)
+        margin = pick(mover == before[PLAYER], own_store - other_store, other_store - own_store)
+        margin = pick(forfeits, -2 * rules[0] * seeds_in(start, 0), margin)
         swing = margin - before[OWN_STORE] + before[OTHER_STORE]
-        outcome = max(-1, min(margin, 1)) if over else 0
-        after = start if over else after
-        _write(games, game, after)
-        player[game] = after[PLAYER]
-        reward[game] = np.int32(swing if dense else outcome)
+        reward[game] = np.int32(pick(dense, swing, max(-1, min(margin, 1)) * over))
+        rows[OWN][game], rows[OTHER][game] = pick(over, start, own), pick(over, start, other)
+        rows[OWN_STORE][game] = pick(over, 0, own_store)
+        rows[OTHER_STORE][game] = pick(over, 0, other_store)
+        rows[PLAYER][game] = player[game] = pick(over, 0, mover)
         terminated[game] = over
         illegal[game] = forfeits
 
@@ -139,24 +135,45 @@ def _advance(
 @kernel
 def step(
     rules: PackedRules,
-    start: State,
+    start: int,
     dense: bool,
     games: Ints,
     actions: Ints,
     observation: Floats,
-    mask: NDArray[np.uint8],
+    mask: Bools,
     player: NDArray[np.int8],
     reward: Floats,
     terminated: Bools,
     illegal: Bools,
-    scratch: NDArray[np.uint8],
     first: int,
     stop: int,
 ) -> None:
-    """Move in games `first` to `stop` in place, restart those that end, and observe them all."""
-    for block in range(first, stop, BLOCK):
-        end = min(block + BLOCK, stop)
+    """Move in games `first` to `stop` in place, restart those that end, and observe them all.
+
+    `start` is a row as a game begins.
+    """
+    rows = games[0], games[1], games[2], games[3], games[4]
+    for block in range(first, stop, _BLOCK):
+        end = min(block + _BLOCK, stop)
         _advance(
-            rules, start, dense, games, actions, player, reward, terminated, illegal, block, end
+            rules, start, dense, rows, actions, player, reward, terminated, illegal, block, end
         )
-        observe(rules[0], games, observation, mask, scratch, block, end)
+        observe(rules[0], games, observation, mask, block, end, stop)
+
+
+@kernel
+def step_one(rules: Ints, state: Ints, cells: Floats, mask: NDArray[np.int8], pit: int) -> int:
+    """Move in a lone game, and observe it for the next mover.
+
+    Returns `4 * South's margin + 2 * game over + next player`: one number, to keep the call cheap.
+    """
+    before = state[0], state[1], state[2], state[3], state[4]
+    after = play((rules[0], rules[1], rules[2], rules[3]), before, pit)
+    state[0], state[1], state[2], state[3], state[4] = after
+    own, other, own_store, other_store, player = after
+    pits = mask.size
+    for cell in range(pits):
+        cells[cell], cells[pits + 1 + cell] = seeds_in(own, cell), seeds_in(other, cell)
+        mask[cell] = seeds_in(own, cell) > 0
+    cells[pits], cells[2 * pits + 1] = own_store, other_store
+    return 4 * (own_store - other_store) * (1 - 2 * player) + 2 * (own == 0) + player

@@ -19,10 +19,19 @@ def mix(key: int, counter: int) -> int:
 
 
 @inline
+def mix32(key: int, counter: int) -> int:
+    """32 random bits, using only the multiplications that vector units have."""
+    bits = (key + counter) & 0xFFFFFFFF
+    bits = ((bits ^ bits >> 16) * 0x21F0AAAD) & 0xFFFFFFFF
+    bits = ((bits ^ bits >> 15 ^ key >> 32) * 0x735A2D97) & 0xFFFFFFFF
+    return bits ^ bits >> 15
+
+
+@inline
 def random_pit(row: int, bits: int) -> int:
     """A uniformly chosen non-empty pit of a row that has one."""
     filled_so_far = running_totals(occupied(row))
-    choice = ((bits & 0xFFFFFFFF) * (filled_so_far >> 56)) >> 32
+    choice = ((bits & 0xFFFFFFFF) * (filled_so_far >> 56 & 15)) >> 32
     # Bit 4 of a byte comes on where the running count exceeds the choice.
     beyond = (filled_so_far + (15 - choice) * 0x0101010101010101) >> 4
     return 8 - row_total(beyond & 0x0101010101010101)

@@ -1,4 +1,4 @@
-"""Two machine instructions that Numba has no spelling for."""
+"""Machine instructions that Numba has no spelling for."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +9,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, span_bytes: int = 1) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, span: int = 1) -> Any:
     """The address of `array[index]`. With bounds checks on, the whole span must be inside."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
-        last = builder.add(args[1], args[1].type(span_bytes - 1))
+        last = builder.add(args[1], args[1].type(span - 1))
         for index in (args[1], last):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
     return builder.gep(array.data, [args[1]])
@@ -23,8 +23,22 @@ def _store_word(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
     """Write the eight bytes of `word` to a byte array, at any alignment."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args, span_bytes=8)
+        address = _address(context, builder, signature, args, span=8)
         builder.store(args[2], builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.void(array, types.int64, types.int64), generate
+
+
+def _store_floats(typing_context: Any, array: Any, index: Any, word: Any) -> Any:
+    """Write the eight bytes of `word` as eight numbers to a float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        eight_floats = ir.VectorType(ir.FloatType(), 8)
+        floats = builder.uitofp(
+            builder.bitcast(args[2], ir.VectorType(ir.IntType(8), 8)), eight_floats
+        )
+        address = _address(context, builder, signature, args, span=8)
+        builder.store(floats, builder.bitcast(address, eight_floats.as_pointer()), align=4)
 
     return types.void(array, types.int64, types.int64), generate
 
@@ -43,4 +57,5 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 store_word: Callable[[Any, int, int], None] = intrinsic(_store_word)
+store_floats: Callable[[Any, int, int], None] = intrinsic(_store_floats)
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)

@@ -24,6 +24,12 @@ def pack_rules(pits: int, captures_lone_seed: bool) -> PackedRules:
 
 
 @inline
+def pick(condition: bool, if_true: int, if_false: int) -> int:
+    """A choice without a branch: branches keep loops over games from being vectorised."""
+    return if_false ^ ((if_true ^ if_false) & (0 - condition))
+
+
+@inline
 def seeds_in(row: int, pit: int) -> int:
     return (row >> 8 * pit) & 255
 
@@ -92,10 +98,18 @@ def move(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, 
     Both rows are 0 once the game is over.
     """
     own, other, stored, captured, again = sow(rules, own, other, pit)
-    gain = stored + captured
-    if own == 0 or other == 0:
-        return 0, 0, gain + row_total(own), row_total(other), False
-    return (own if again else other), (other if again else own), gain, 0, again
+    over = (own == 0) | (other == 0)
+    swept = row_total(own | other) * over
+    loss = swept * (own == 0)
+    again &= not over
+    own, other = own * (not over), other * (not over)
+    return (
+        pick(again, own, other),
+        pick(again, other, own),
+        stored + captured + swept - loss,
+        loss,
+        again,
+    )
 
 
 @inline
@@ -103,10 +117,6 @@ def play(rules: PackedRules, state: State, pit: int) -> State:
     """The state after a move, seen by whoever moves next."""
     own, other, gain, loss, again = move(rules, state[0], state[1], pit)
     mover_store, opponent_store = state[2] + gain, state[3] + loss
-    return (
-        own,
-        other,
-        mover_store if again else opponent_store,
-        opponent_store if again else mover_store,
-        state[4] if again else 1 - state[4],
-    )
+    own_store = pick(again, mover_store, opponent_store)
+    other_store = pick(again, opponent_store, mover_store)
+    return own, other, own_store, other_store, state[4] ^ (not again)

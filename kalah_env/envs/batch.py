@@ -29,6 +29,7 @@ from kalah_env.rules import Rules, rules_or_default
 Array = TypeVar("Array")
 Starts = Positions | Iterable[Board] | None
 
+_FLOAT, _BOOL, _BYTE = np.dtype(np.float32), np.dtype(np.bool_), np.dtype(np.int8)
 _MIN_GAMES_PER_THREAD = 16_384  # Below this, waking a thread costs more than it saves.
 
 
@@ -113,22 +114,22 @@ class BatchEnv:
         """Play one sowing in every game."""
         rules, count, scoring = self._start.rules, self._count, self._scoring
         pits, forfeits = checked_actions(rules, self._games, actions, allow_empty=scoring.forfeits)
-        cells = np.empty(count * (2 * rules.pits + 2), np.float32)
-        mask = np.empty(count * rules.pits, np.uint8)
-        player, reward = np.empty(count, np.int8), np.empty(count, np.float32)
-        terminated, illegal = np.empty(count, np.bool_), np.empty(count, np.bool_)
-        self._share(
-            _step_some,
-            *(rules.packed, self._start.packed, scoring.dense, self._games, pits),
-            *(cells, mask, player, reward, terminated, illegal),
+        step = Step(
+            np.empty((count, 2 * rules.pits + 2), _FLOAT),
+            np.empty((count, rules.pits), _BOOL),
+            np.empty(count, _BYTE),
+            np.empty(count, _FLOAT),
+            np.empty(count, _BOOL),
+            np.empty(count, _BOOL),
         )
+        start_row = self._start.packed[0]
+        self._share(batch.step, rules.packed, start_row, scoring.dense, self._games, pits, *step)
         if self._unpaid_lead is not None:
-            reward += self._unpaid_lead
+            step.reward[:] += self._unpaid_lead
             self._unpaid_lead = None
         if forfeits:
-            scoring.warn_of_forfeit(f"The mover in game {illegal.argmax()}")
-        legal = mask.view(np.bool_).reshape(count, -1)
-        return Step(cells.reshape(count, -1), legal, player, reward, terminated, illegal)
+            scoring.warn_of_forfeit(f"The mover in game {step.illegal.argmax()}")
+        return step
 
     def _share(self, work: Callable[..., None], *args: Any) -> None:
         """Call `work(*args, first, stop)` over all games, a share of them in each thread."""
@@ -153,11 +154,6 @@ def starting_positions(
     if len(starts) != count:
         raise ValueError(f"expected {count} boards, one a game, not {len(starts)}")
     return starts
-
-
-def _step_some(*args: Any) -> None:
-    step: Callable[..., None] = batch.step
-    step(*args[:-2], np.empty(batch.SCRATCH_BYTES, np.uint8), *args[-2:])
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import random
 from typing import Any
 
+import numpy as np
 import pyspiel
 from open_spiel.python import rl_environment
 from open_spiel.python.algorithms.minimax import alpha_beta_search
@@ -21,14 +22,16 @@ def state_after(record: GameRecord) -> Any:
     return state
 
 
-def state_loop() -> Workload:
+def state_loop(arrays: bool) -> Workload:
+    """With `arrays` it hands over NumPy arrays, as our environments do; otherwise bare lists."""
     rng = random.Random(0)
 
     def run() -> int:
         state, steps = GAME.new_initial_state(), 0
         while not state.is_terminal():
-            state.observation_tensor()
-            state.legal_actions_mask()
+            observation, mask = state.observation_tensor(), state.legal_actions_mask()
+            if arrays:
+                np.array(observation, np.float32), np.array(mask, np.bool_)
             state.apply_action(rng.choice(state.legal_actions()))
             steps += 1
         return steps
@@ -36,14 +39,19 @@ def state_loop() -> Workload:
     return run
 
 
-def rl_environment_play() -> Workload:
+def rl_environment_play(arrays: bool) -> Workload:
     env, rng = rl_environment.Environment(GAME), random.Random(0)
+    actions = GAME.num_distinct_actions()
 
     def run() -> int:
         step, steps = env.reset(), 0
         while not step.last():
             seen = step.observations
-            step = env.step([rng.choice(seen["legal_actions"][seen["current_player"]])])
+            legal = seen["legal_actions"][seen["current_player"]]
+            if arrays:
+                np.array(seen["info_state"][seen["current_player"]], np.float32)
+                np.zeros(actions, np.bool_)[legal] = True
+            step = env.step([rng.choice(legal)])
             steps += 1
         return steps
 

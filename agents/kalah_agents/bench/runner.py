@@ -70,14 +70,15 @@ def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: st
 
 
 def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
-    def beside(name: str, workload: str) -> tuple[Any, ...]:
-        return (name, getattr(peers, workload)()) if peers else ()
+    def beside(name: str, workload: str, *args: bool) -> tuple[Any, ...]:
+        return (name, getattr(peers, workload)(*args)) if peers else ()
 
     if part == "envs":
-        batch = "BatchEnv steps, 4,096 games"
-        yield Contest(batch, ours.batch_play(4096), *beside("pyspiel loop", "state_loop"))
-        aec = beside("rl_environment", "rl_environment_play")
-        yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
+        for arrays, form in ((True, "arrays"), (False, "lists")):
+            loop = beside(f"pyspiel loop, {form}", "state_loop", arrays)
+            yield Contest("BatchEnv steps, 4,096 games", ours.batch_play(4096), *loop)
+            aec = beside(f"rl_environment, {form}", "rl_environment_play", arrays)
+            yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
     elif part == "search":
         minimax = ours.moves(f"minimax:depth={ours.SEARCH_DEPTH}")
         name = f"minimax depth {ours.SEARCH_DEPTH} moves"

@@ -15,7 +15,7 @@ from kalah_env.positions import live_positions
 
 _SHIPPED = Path(__file__).parents[1] / "data"
 _POSITIONS_AT_ONCE = 4096
-_EXPLORATION = 6.0
+_EXPLORATION = 10.0
 
 
 class NetworkAgent(LogitAgent):
@@ -48,7 +48,7 @@ class SearchingAgent(Agent):
         self.name = f"network:sims={sims}"
 
     def choose(self, positions: Positions) -> Ints:
-        return np.asarray(self._search(positions).action_values.argmax(axis=1))
+        return self._search(positions).best
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
         visits = self._search(live_positions([board], self.rules)).visits[0]

@@ -1,8 +1,8 @@
 """Network-guided tree search over many positions at once.
 
 Every value is a *future margin*: the seeds the mover will still gain, minus the opponent's. An edge
-keeps its child's sign after an extra turn and flips it otherwise. The game has no chance, so a node
-takes the value of its best edge instead of the mean over its visits.
+keeps its child's sign after an extra turn and flips it otherwise. A node's value weighs its edges by
+their visits squared: the mean is too slow to see a refutation, and the maximum chases noise.
 """
 
 import math
@@ -20,6 +20,7 @@ from kalah_env.positions import positions_of
 
 MAX_SIMULATIONS = 100_000
 _NODES_AT_ONCE = 1 << 17
+_PRIOR_TEMPERATURE = 2.0
 
 
 class Guess(NamedTuple):
@@ -42,6 +43,7 @@ class Trees(NamedTuple):
     visits: NDArray[np.int32]
     prior: Floats
     value: Floats  # -inf for an illegal action.
+    guessed: Floats  # The network's own value of the node.
 
 
 _PARENT, _ACTION, _SWING, _SIGN = range(4)
@@ -52,6 +54,11 @@ class Verdict(NamedTuple):
 
     action_values: Floats
     visits: NDArray[np.int32]
+
+    @property
+    def best(self) -> Ints:
+        """The most visited action, and among those the most valuable."""
+        return np.asarray((1000.0 * self.visits + self.action_values).argmax(axis=1))
 
 
 @kernel
@@ -91,6 +98,7 @@ def _expand(trees: Trees, new: int, guess: Guess) -> None:
     games, pits = guess.logits.shape
     for game in range(games):
         own = trees.rows[game, new, 0]
+        trees.guessed[game, new] = guess.value[game]
         highest, total = -math.inf, 0.0
         for pit in range(pits):
             if seeds_in(own, pit):
@@ -98,7 +106,7 @@ def _expand(trees: Trees, new: int, guess: Guess) -> None:
         for pit in range(pits):
             legal = seeds_in(own, pit) > 0
             weight = (
-                math.exp((guess.logits[game, pit] - highest) / PRIOR_TEMPERATURE) if legal else 0.0
+                math.exp((guess.logits[game, pit] - highest) / _PRIOR_TEMPERATURE) if legal else 0.0
             )
             total += weight
             trees.prior[game, new, pit] = weight
@@ -115,11 +123,13 @@ def _back_up(trees: Trees, new: int, leaf_values: Floats) -> None:
             value = trees.link[game, node, _SWING] + trees.link[game, node, _SIGN] * value
             node, action = trees.link[game, node, _PARENT], trees.link[game, node, _ACTION]
             trees.value[game, node, action] = value
+            total, weights = trees.guessed[game, node], 1.0
             for pit in range(trees.value.shape[2]):
-                value = max(value, trees.value[game, node, pit])
-
-
-PRIOR_TEMPERATURE = 2.0
+                if trees.visits[game, node, pit]:
+                    weight = float(trees.visits[game, node, pit]) ** 2
+                    total += weight * trees.value[game, node, pit]
+                    weights += weight
+            value = total / weights
 
 
 def search(
@@ -144,6 +154,7 @@ def _search(roots: Positions, evaluate: Evaluator, simulations: int, exploration
         visits=np.zeros(edges, np.int32),
         prior=np.empty(edges, np.float32),
         value=np.empty(edges, np.float32),
+        guessed=np.empty(nodes, np.float32),
     )
     trees.rows[:, 0] = roots.packed[[OWN, OTHER]].T
     _expand(trees, 0, _checked(evaluate(roots)))

@@ -135,4 +135,6 @@ def _new_model(config: AlphaZeroConfig, seed: int) -> nn.Sequential:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         hidden = [part for shape in pairwise(widths) for part in (nn.Linear(*shape), nn.ReLU(True))]
+        for layer in hidden[::2]:  # Torch's default lets the signal die out in a deep stack.
+            nn.init.kaiming_normal_(layer.get_parameter("weight"))
         return nn.Sequential(*hidden, nn.Linear(config.width, 2 * config.pits + 1))
