@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kalah_env.board import Board, Move, checked_board
-from kalah_env.checks import IllegalMoveError, one_of
+from kalah_env.checks import IllegalMoveError, one_of, suggestion
 from kalah_env.files import PathLike, check_version, read_text, write_atomically
 from kalah_env.rules import Rules, rules_or_default
 
 RECORD_VERSION = 1
 MAX_RECORD_BYTES = 100_000
 
-_KEYS = ("kalah-record", "rules", "pits", "seeds", "capture", "start", "south", "north")
+_RULE_KEYS = ("pits", "seeds", "capture")
+_KEYS = ("kalah-record", "rules", *_RULE_KEYS, "start", "south", "north")
 _HEADER = re.compile(rf"({'|'.join(_KEYS)})\s*[:=](.*)", re.I | re.A)
 _COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|(?:#|//).*")
 _SEPARATORS = re.compile(r"""[\s,;|"'.:)>–-]+""")
@@ -125,12 +126,12 @@ def _number(key: str, header: dict[str, str], default: int) -> int:
 
 
 def _read_start(header: dict[str, str], default: Rules | None) -> Board:
-    settings = {key: header[key] for key in ("pits", "seeds", "capture") if key in header}
+    settings = {key: value for key, value in header.items() if key in _RULE_KEYS}
     words = re.findall(r"[^\s,;=:]+", header.get("rules", ""))
     if len(words) % 2 or ("rules" in header and not words):
         raise ValueError("write the rules like 'rules: pits=6 seeds=4 capture=empty'")
     for key, value in zip(words[::2], words[1::2], strict=True):
-        settings[one_of("rule", key, ("pits", "seeds", "capture"))] = value
+        settings[one_of("rule", key, _RULE_KEYS)] = value
     if default is None and "start" in header:
         default = Board.parse(header["start"]).rules
     default = rules_or_default(default)
@@ -144,16 +145,12 @@ def _read_start(header: dict[str, str], default: Rules | None) -> Board:
 
 def _read_letters(body: str) -> str:
     bare = _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), body)
-    lines = [
-        (number, words)
-        for number, line in enumerate(bare.splitlines(), 1)
-        if (words := [word for word in _SEPARATORS.split(line) if word])
-    ]
+    lines = [(number, line) for number, line in enumerate(bare.splitlines(), 1) if _words(line)]
     if len(lines) > 1 and _is_title(lines[0][1]):
         del lines[0]
     letters = ""
-    for number, words in lines:
-        for word in words:
+    for number, line in lines:
+        for word in _words(line):
             found = _MOVES.fullmatch(word)
             if found is None:
                 raise ValueError(
@@ -166,11 +163,14 @@ def _read_letters(body: str) -> str:
     return letters
 
 
-def _is_title(words: list[str]) -> bool:
+def _words(line: str) -> list[str]:
+    return [word for word in _SEPARATORS.split(line) if word.lower() not in ("", "moves")]
+
+
+def _is_title(line: str) -> bool:
     """Mostly real words. A line of moves with a typo, or a mistyped header, must not pass."""
-    real = [word for word in words if len(word) > 1 and not _MOVES.fullmatch(word)]
-    letters = [word for word in words if len(word) == 1 and word.isalpha()]
-    is_header = any("=" in word or word.count("/") > 2 or word[0] == "/" for word in words) or (
-        sum("/" in word for word in words) > 1 or words[0].lower() in _KEYS[:-2]
-    )
-    return len(real) > len(letters) and not is_header
+    label, colon, _ = line.partition(":")
+    if "=" in line or line.count("/") >= 3 or (colon and suggestion(label.strip(), _KEYS)):
+        return False
+    real = [word for word in _words(line) if len(word) > 1 and not _MOVES.fullmatch(word)]
+    return len(real) > sum(len(word) == 1 and word.isalpha() for word in _words(line))

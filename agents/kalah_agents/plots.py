@@ -88,7 +88,7 @@ def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> F
         for panel, measure in zip(panels, _CURVES, strict=True):
             curves = [np.array([(r[x], r[measure]) for r in log if measure in r]).T for log in logs]
             if curves := [curve for curve in curves if curve.size]:
-                handles[literal(label)] = _draw_seeds(panel, curves, f"C{index}")
+                handles[literal(str(label))] = _draw_seeds(panel, curves, f"C{index}")
     for panel, title in zip(panels, _CURVES.values(), strict=True):
         panel.set(title=title, xlabel=x)
         panel.set_ylim(bottom=0)

@@ -1,6 +1,7 @@
 """The one seam between a job and the processes that do it: this one, local cores, or Ray."""
 
 import itertools
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
@@ -18,6 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_IDLE_SECONDS = 120  # So that the workers of a killed job do not linger.
 _RAY_RETRIES = 10
 
 
@@ -38,7 +40,7 @@ class Workers:
         if self._address is not None:
             self._connect(self._address)
         elif self.count > 1:
-            self._pool = ProcessPoolExecutor(self.count, env=_ONE_THREAD)
+            self._pool = ProcessPoolExecutor(self.count, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
         return self
 
     def __exit__(
@@ -102,7 +104,7 @@ class Workers:
         except ImportError:
             raise ValueError("Ray is not installed; install kalah-env's `ray` extra") from None
         if not ray.is_initialized():
-            ray.init(address, logging_level="ERROR", log_to_driver=False)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
             self._joined_ray = True
         self._ray = ray
         self.count = max(1, int(ray.cluster_resources().get("CPU", 1)))

@@ -70,7 +70,9 @@ def _first(rules: PackedRules, count: int) -> int:
 @inline
 def sow(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, int, int, bool]:
     """Sow and capture: (own, other, seeds sown into the store, seeds captured, ended in store)."""
-    pits, lone_capture, ones, lap_reciprocal = rules
+    _, lone_capture, ones, _ = rules
+    # The masks change nothing, but let the compiler use narrow multiplications.
+    pits, lap_reciprocal, pit = rules[0] & 15, rules[3] & 0xFFFF, pit & 7
     # Cover the mover's track from its first cell to the last seed, then take back the cells up
     # to the lifted pit. On this track the store is cell `pits`, and the other row follows it.
     reach = pit + seeds_in(own, pit)

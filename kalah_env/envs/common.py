@@ -38,7 +38,7 @@ class Scoring:
             )
 
 
-def cells_space(rules: Rules) -> spaces.Box:
+def cells_space(rules: Rules) -> Any:
     return spaces.Box(0, rules.total_seeds, (2 * rules.pits + 2,), np.float32)
 
 

@@ -75,7 +75,7 @@ def sweep(
     minutes: float | None = None,
     steps: int | None = None,
     config: Path | None = None,
-    games: int = 400,
+    eval_games: int = 400,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     json: options.Json = False,
@@ -91,7 +91,7 @@ def sweep(
         minutes: Time budget of each run.
         steps: Step budget of each run.
         config: TOML file of the settings that all runs share.
-        games: Games against each rung when grading a run.
+        eval_games: Games against each rung when grading a run.
     """
     kind = config_class(trainer)
     budget = {"minutes": minutes, "steps": steps}
@@ -101,7 +101,7 @@ def sweep(
         out,
         range(seed, seed + runs),
         dict(map(_choices, vary)),
-        games=games,
+        eval_games=eval_games,
         workers=workers,
         ray=ray,
         **kind.overlay(kind.read(config) if config else {}, given),

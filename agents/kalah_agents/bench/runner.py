@@ -15,7 +15,7 @@ from kalah_agents.bench.workloads import Workload
 from kalah_agents.progress import progress_bar
 from kalah_agents.tables import RESULT_VERSION, Table, Tabular
 
-PARTS = ("envs", "search", "sizes", "torch")
+PARTS = ("envs", "search", "sizes", "solver", "torch")
 
 
 class Contest(NamedTuple):
@@ -46,7 +46,7 @@ class Benchmark(Tabular):
         rows = [
             (name, f"{rate:,.0f}", peer, f"{other:,.0f}", f"{ratio:,.2f}")
             if other
-            else (name, f"{rate:,.0f}", "-", "-", "-")
+            else (name, f"{rate:,.2f}", "-", "-", "-")
             for name, rate, peer, other, ratio in self.measurements
         ]
         header = ("what", "a second", "beside", "a second", "ratio")
@@ -85,6 +85,8 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
         yield Contest(name, minimax, *beside("alpha_beta_search", "alpha_beta_moves"))
         mcts = ours.moves(f"mcts:sims={ours.SIMULATIONS}", ours.SIMULATIONS)
         yield Contest("mcts simulations", mcts, *beside("C++ MCTSBot", "mcts_simulations"))
+    elif part == "solver":
+        yield Contest("Kalah(6,4) solved", ours.solve_from_scratch())
     elif part == "sizes":
         for games in (1, 16, 256, 4096, 65_536, 1 << 20):
             limit = "writing the outputs", ours.write_outputs(games)

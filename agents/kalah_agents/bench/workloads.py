@@ -79,6 +79,19 @@ def aec_play() -> Workload:
     return run
 
 
+def solve_from_scratch() -> Workload:
+    """Kalah(6,4) from the start, with an empty transposition table and no book."""
+    from kalah_agents.solver.solver import Solver
+
+    keeps_table_open = Solver(progress=False)
+
+    def run() -> int:
+        Solver(keeps_table_open.rules, progress=False).value(Board())
+        return 1
+
+    return run
+
+
 def moves(spec: str, work_per_move: int = 1) -> Workload:
     agent, boards = make_agent(spec, seed=0), [record.final for record in search_openings()]
     return lambda: work_per_move * len([agent.act(board) for board in boards])

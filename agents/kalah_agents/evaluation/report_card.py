@@ -91,7 +91,7 @@ def evaluate(
     solved = suite_for(rules, suite)
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
-    answers = solved and examine(player, solved.test[:count], progress)
+    answers = examine(player, solved.test[:count], progress) if solved else None
     starts = openings if isinstance(openings, int | str) else list(openings)
     matches = {
         rung.name: play_match(

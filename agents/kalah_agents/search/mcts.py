@@ -1,4 +1,8 @@
-"""UCT with random play-outs."""
+"""UCT with random play-outs.
+
+Several play-outs run side by side in the lanes of vector registers. Until its result is in, a
+simulation counts as a loss, which steers the others elsewhere.
+"""
 
 import math
 
@@ -8,76 +12,137 @@ from numpy.typing import NDArray
 from kalah_agents.agent import Agent
 from kalah_env import Positions
 from kalah_env.checks import whole_number
-from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Ints
-from kalah_env.engine.chance import mix, random_pit
+from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Floats, Ints
+from kalah_env.engine.chance import mix, mix32, random_pit
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, State, play, seeds_in
+from kalah_env.engine.sowing import PackedRules, State, pick, play, seeds_in
+from kalah_env.positions import live_positions
 
 MAX_SIMULATIONS = 1_000_000
 _EXPLORATION = 1.4
+_LANES = 8
+_SOWINGS_AT_ONCE = 4
+_LEAF = 5 * _LANES  # `lanes` has a row for each part of a `State`, then one for the leaves.
 
 Tree = NDArray[np.int32]
 # A node's children lie side by side. Its score is for the player who moved into it.
 _PARENT, _FIRST_CHILD, _CHILDREN, _PIT, _MOVER, _VISITS, _SCORE = range(7)
+# Each node's mean score and 1 / sqrt(visits) are kept ready, as selection reads them most.
+_MEAN, _DOUBT = range(2)
+_UNTRIED = 1e6
 
 
 @inline
-def _expand(rules: PackedRules, tree: Tree, node: int, state: State, size: int) -> int:
+def _expand(
+    rules: PackedRules, tree: Tree, bounds: Floats, node: int, state: State, size: int
+) -> int:
     tree[node, _FIRST_CHILD] = size
     for pit in range(rules[0] - 1, -1, -1):
         if seeds_in(state[OWN], pit):
             tree[size, _PARENT], tree[size, _PIT], tree[size, _MOVER] = node, pit, state[PLAYER]
             tree[size, _CHILDREN] = tree[size, _VISITS] = tree[size, _SCORE] = 0
+            bounds[size, _MEAN], bounds[size, _DOUBT] = _UNTRIED, 0
             tree[node, _CHILDREN] += 1
             size += 1
     return size
 
 
 @inline
-def _select(tree: Tree, node: int) -> int:
+def _select(tree: Tree, bounds: Floats, node: int) -> int:
     first: int = tree[node, _FIRST_CHILD]
-    reach = _EXPLORATION * math.sqrt(math.log(tree[node, _VISITS] + 1))
+    reach = _EXPLORATION * math.sqrt(math.log(np.float32(tree[node, _VISITS])))
     best, chosen = -math.inf, first
     for child in range(first, first + tree[node, _CHILDREN]):
-        visits = tree[child, _VISITS]
-        if visits == 0:
-            return child
-        bound = (tree[child, _SCORE] + reach * math.sqrt(visits)) / visits
-        if bound > best:
-            best, chosen = bound, child
+        bound = bounds[child, _MEAN] + reach * bounds[child, _DOUBT]
+        chosen, best = pick(bound > best, child, chosen), max(best, bound)
     return chosen
 
 
 @inline
-def _play_out(rules: PackedRules, half: int, state: State, key: int) -> int:
-    """South's result. A store past half the seeds settles it, so play can stop there."""
-    sowing = 0
-    while state[OWN] and max(state[OWN_STORE], state[OTHER_STORE]) <= half:
-        state = play(rules, state, random_pit(state[OWN], mix(key, sowing)))
-        sowing += 1
-    result = max(-1, min(state[OWN_STORE] - state[OTHER_STORE], 1))
-    return -result if state[PLAYER] else result
+def _credit(tree: Tree, bounds: Floats, node: int, visits: int, score: int) -> None:
+    tree[node, _VISITS] += visits
+    tree[node, _SCORE] += score
+    doubt = np.float32(1) / np.sqrt(np.float32(tree[node, _VISITS]))
+    bounds[node, _MEAN], bounds[node, _DOUBT] = tree[node, _SCORE] * doubt * doubt, doubt
+
+
+@inline
+def _is_settled(state: State, half: int) -> bool:
+    return (state[OWN] == 0) | (state[OWN_STORE] > half) | (state[OTHER_STORE] > half)
+
+
+@kernel
+def _play_on(rules: PackedRules, half: int, lanes: Ints, count: int, key: int) -> None:
+    """A few random sowings in each lane. A settled game stands still."""
+    for sowing in range(_SOWINGS_AT_ONCE):
+        for lane in range(count):
+            before = _in_lane(lanes, lane)
+            after = play(rules, before, random_pit(before[OWN], mix32(key, sowing * _LANES + lane)))
+            for part in range(5):
+                lanes[part * _LANES + lane] = pick(
+                    _is_settled(before, half), before[part], after[part]
+                )
+
+
+@inline
+def _back_up(tree: Tree, bounds: Floats, node: int, final: State) -> None:
+    result = max(-1, min(final[OWN_STORE] - final[OTHER_STORE], 1))
+    while node:
+        is_movers = tree[node, _MOVER] == final[PLAYER]
+        _credit(tree, bounds, node, 0, 1 + pick(is_movers, result, -result))
+        node = tree[node, _PARENT]
+
+
+@inline
+def _in_lane(lanes: Ints, lane: int) -> State:
+    return (
+        lanes[lane],
+        lanes[_LANES + lane],
+        lanes[2 * _LANES + lane],
+        lanes[3 * _LANES + lane],
+        lanes[4 * _LANES + lane],
+    )
 
 
 @kernel
 def _search(
-    rules: PackedRules, half: int, root: State, simulations: int, key: int, tree: Tree
+    rules: PackedRules,
+    half: int,
+    root: State,
+    simulations: int,
+    key: int,
+    tree: Tree,
+    bounds: Floats,
+    lanes: Ints,
 ) -> int:
     tree[0, _CHILDREN] = tree[0, _VISITS] = 0
-    size = _expand(rules, tree, 0, root, 1)
-    for simulation in range(simulations):
-        node, state = 0, root
-        while state[OWN] and (node == 0 or tree[node, _VISITS]):
-            if tree[node, _CHILDREN] == 0:
-                size = _expand(rules, tree, node, state, size)
-            node = _select(tree, node)
-            state = play(rules, state, tree[node, _PIT])
-        result = _play_out(rules, half, state, mix(key, simulation))
-        while node:
-            tree[node, _VISITS] += 1
-            tree[node, _SCORE] += -result if tree[node, _MOVER] else result
-            node = tree[node, _PARENT]
-        tree[0, _VISITS] += 1
+    size = _expand(rules, tree, bounds, 0, root, 1)
+    for index in range(lanes.size):
+        lanes[index] = 0
+    finished = turn = 0
+    while finished < simulations:
+        for lane in range(_LANES):
+            if not _is_settled(_in_lane(lanes, lane), half):
+                continue
+            if lanes[_LEAF + lane]:
+                _back_up(tree, bounds, lanes[_LEAF + lane], _in_lane(lanes, lane))
+                lanes[_LEAF + lane] = 0
+                finished += 1
+            if tree[0, _VISITS] == simulations:
+                continue
+            node, state, is_new = 0, root, False
+            tree[0, _VISITS] += 1
+            while state[OWN] and not is_new:
+                if tree[node, _CHILDREN] == 0:
+                    size = _expand(rules, tree, bounds, node, state, size)
+                node = _select(tree, bounds, node)
+                state, is_new = play(rules, state, tree[node, _PIT]), tree[node, _VISITS] == 0
+                _credit(tree, bounds, node, 1, -1)
+            for part in range(5):
+                lanes[part * _LANES + lane] = state[part]
+            lanes[_LEAF + lane] = node
+        turn += 1
+        _play_on(rules, half, lanes, lanes.size // 6, mix(key, turn))
     chosen = 1
     for child in range(2, 1 + tree[0, _CHILDREN]):
         if (tree[child, _VISITS], tree[child, _SCORE]) > (
@@ -97,11 +162,13 @@ class MctsAgent(Agent):
         self.name = f"mcts:sims={sims}"
 
     def choose(self, positions: Positions) -> Ints:
-        rules = positions.rules
+        rules = live_positions(positions).rules  # A finished root would never be left.
         tree = np.empty((1 + (self.sims + 1) * rules.pits, 7), np.int32)
+        bounds = np.empty((len(tree), 2), np.float32)
+        lanes = np.empty(_LEAF + _LANES, np.int64)
         half = rules.total_seeds // 2
         actions = [
-            _search(rules.packed, half, board.packed, self.sims, self._key(), tree)
+            _search(rules.packed, half, board.packed, self.sims, self._key(), tree, bounds, lanes)
             for board in positions
         ]
         return np.array(actions, np.int64)

@@ -113,7 +113,8 @@ def minimax_values(positions: Positions, depth: int) -> Ints:
     """The mover's store difference `depth` sowings after each action; `ILLEGAL` or less if so."""
     swings = np.full((len(positions), positions.rules.pits), 2 * ILLEGAL)
     _score_moves(positions.rules.packed, positions.packed, depth, _UNBOUNDED, swings)
-    return swings + positions.margin(positions.player)[:, None]
+    swings += positions.margin(positions.player)[:, None]
+    return swings
 
 
 class MinimaxAgent(Agent):

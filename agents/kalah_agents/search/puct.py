@@ -1,8 +1,8 @@
 """Network-guided tree search over many positions at once.
 
 Every value is a *future margin*: the seeds the mover will still gain, minus the opponent's. An edge
-keeps its child's sign after an extra turn and flips it otherwise. A node's value weighs its edges by
-their visits squared: the mean is too slow to see a refutation, and the maximum chases noise.
+keeps its child's sign after an extra turn and flips it otherwise. A node's value weighs its edges
+by their visits squared: the mean is too slow to see a refutation, and the maximum chases noise.
 """
 
 import math

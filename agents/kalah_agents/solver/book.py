@@ -19,7 +19,7 @@ def make_book(solver: Solver, sowings: int, progress: bool = True) -> str:
     frontier = {(Board(solver.rules), seat): None for seat in (0, 1)}
     with progress_bar("Opening book", None, progress, unit=" positions") as bar:
         for _ in range(sowings):
-            reached = {}
+            reached: dict[tuple[Board, int], None] = {}
             for board, seat in frontier:
                 if board.player == seat and board not in moves:
                     moves[board] = solver.best_action(board)

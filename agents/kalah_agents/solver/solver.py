@@ -12,6 +12,7 @@ from kalah_agents.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent
 from kalah_agents.solver import storage
 from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT, NODES, new_tables
+from kalah_agents.solver.endgame import table_size
 from kalah_agents.solver.proof import STOPPED, prove
 from kalah_agents.solver.solution import Bounds, Solution
 from kalah_agents.solver.transpositions import new_memory
@@ -47,7 +48,7 @@ class Solver:
         room = budget // 2 if endgame_seeds is None else budget - (1 << 20)
         self._endgame_seeds = seeds = storage.table_seeds(rules, endgame_seeds, room)
         shares = storage.load_table(rules, seeds, progress)
-        positions = storage.table_size(rules.pits, rules.total_seeds)
+        positions = table_size(rules.pits, rules.total_seeds)
         memory = new_memory(min(budget - shares.nbytes, 32 * positions))
         self._tables = new_tables(rules, seeds, shares, memory)
         self._work = self._tables[3]
@@ -113,7 +114,7 @@ class Solver:
         line, started, nodes_before = None, time.perf_counter(), self.nodes
         try:
             with self._budget(seconds):
-                for value in self._narrow(board, widest_first=seconds is not None):  # noqa: B007
+                for value in self._narrow(board, widest_first=True):  # noqa: B007
                     pass
                 for action in moves:
                     for moves[action] in self._narrow_action(board, action):  # noqa: B020

@@ -11,7 +11,7 @@ import cloudpickle
 
 from kalah_agents.agent import Agent
 from kalah_agents.spec import AgentLike, is_built_in, make_agent
-from kalah_env import Rules
+from kalah_env import Board, Rules
 
 MAX_ENTRANTS = 200
 
@@ -24,11 +24,13 @@ class Entrant(NamedTuple):
     rules: Rules | None
     payload: str | bytes  # A built-in's string, or the agent itself with its weights and code.
 
-    def build(self, seed: int) -> Agent:
-        payload = self.payload
-        agent = make_agent(
-            payload if isinstance(payload, str) else cloudpickle.loads(payload), seed
-        )
+    def build(self, seed: int, sample: Board) -> Agent:
+        if isinstance(self.payload, str):
+            agent = make_agent(self.payload)
+            agent.act(sample)  # Loads its kernels and tables, which must not count as thinking.
+        else:
+            agent = cloudpickle.loads(self.payload)
+        agent.seed(seed)
         agent.name = self.name
         return agent
 

@@ -42,7 +42,9 @@ class _Games(NamedTuple):
     seed: int
 
     def run(self) -> list[Row]:
-        first, second = (e.build(_derived(self.seed, e.name)) for e in self.entrants)
+        first, second = (
+            e.build(_derived(self.seed, e.name), self.openings[0]) for e in self.entrants
+        )
         played = play_pairs((first, second), self.openings)
         rows = []
         for game, moves in enumerate(played.moves):
@@ -73,7 +75,7 @@ class _Grading(NamedTuple):
 
     def run(self) -> list[Row]:
         (entrant,) = self.entrants
-        grade = examine(entrant.build(self.seed), self.solved).grade()
+        grade = examine(entrant.build(self.seed, self.solved.positions[0]), self.solved).grade()
         return [{"agent": entrant.name, "limit": self.limit, **grade.to_dict()}]
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from kalah_env.checks import one_of
 from kalah_train.runs.config import RunConfig, setting
 
 SELF = "self"
+MAX_ROLLOUT_STEPS = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +17,13 @@ class PPOConfig(RunConfig):
     default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
 
     opponents: tuple[str, ...] = setting(
-        ("random", *(f"minimax:depth={depth}" for depth in (2, 3, 4, 5, 6))),
-        "Agent strings, each met equally often. 'self' is the pool of frozen snapshots.",
+        ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 6, 6))),
+        "Agent strings, one drawn for each game. 'self' is the pool of frozen snapshots.",
     )
     pool_size: int = setting(6, "Snapshots in the pool.", 1, 100)
     snapshot_every: int = setting(8, "Rollouts between snapshots.", 1, 100_000)
-    reward: str = setting("seeds", "seeds or outcome.")
+    seed_reward: float = setting(0.125, "Reward for each seed of store difference.", 0, 100)
+    win_reward: float = setting(0.0, "Reward for a win, and penalty for a loss.", 0, 100)
     opening_sowings: int = setting(8, "Games start after up to this many random moves.", 0, 200)
 
     width: int = setting(128, "Units in each hidden layer.", 1, 4096)
@@ -34,12 +35,15 @@ class PPOConfig(RunConfig):
     epochs: int = setting(2, "Passes over each rollout.", 1, 100)
     learning_rate: float = setting(2e-3, "First rate; it falls to 0 over the budget.", 0, 1)
     gamma: float = setting(1.0, "Discount per step.", 0, 1)
-    gae_lambda: float = setting(0.8, "Lambda of the advantage estimate.", 0, 1)
+    gae_lambda: float = setting(0.5, "Lambda of the advantage estimate.", 0, 1)
     clip_range: float = setting(0.2, "PPO's clipping range.", 0, 1)
-    entropy: float = setting(0.01, "Weight of the entropy bonus.", 0, 10)
+    entropy: float = setting(0.15, "Weight of the entropy bonus.", 0, 10)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["reward"] = one_of("reward", self.reward, ("seeds", "outcome"))
         if not self.opponents:
             raise ValueError(f"opponents is empty; name some agents, or '{SELF}'")
+        if self.games * self.rollout > MAX_ROLLOUT_STEPS:
+            raise ValueError(
+                f"to fit in memory, games × rollout is limited to {MAX_ROLLOUT_STEPS:,}"
+            )

@@ -15,7 +15,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
 from kalah_agents.networks.encoding import WITH_STORES, encode, feature_count
-from kalah_agents.networks.network import SEEDS_PER_UNIT, Network
+from kalah_agents.networks.network import Network
 from kalah_env import KalahVecEnv
 from kalah_env.engine.batch import Floats
 from kalah_env.files import PathLike
@@ -42,7 +42,7 @@ def train_ppo(
 
 
 class EncodedGames(KalahVecEnv):
-    """Shows the network's input in place of seed counts, and keeps returns near 1 in size."""
+    """Shows the network's input in place of seed counts, and pays for both seeds and wins."""
 
     def __init__(self, config: PPOConfig) -> None:
         super().__init__(
@@ -51,24 +51,30 @@ class EncodedGames(KalahVecEnv):
             pits=config.pits,
             seeds=config.seeds,
             capture=config.capture,
-            reward=config.reward,
+            reward="seeds",
             illegal_move="raise",
         )
         shape = (feature_count(self.rules, WITH_STORES),)
         self.observation_space = spaces.Box(0, np.inf, shape, np.float32)
-        self._reward_unit = SEEDS_PER_UNIT if config.reward == "seeds" else 1.0
+        self._config = config
+        self._margins = np.zeros(config.games, np.float32)
         self.busy_seconds = 0.0
 
     def reset(self) -> Floats:
         super().reset()
+        self._margins[:] = 0
         return encode(self.positions, WITH_STORES)
 
     def step_wait(self) -> VecEnvStepReturn:
         started = time.perf_counter()
-        _, reward, terminated, infos = super().step_wait()
+        _, seeds, terminated, infos = super().step_wait()
+        self._margins += seeds
+        outcome = np.sign(self._margins) * terminated
+        self._margins[terminated] = 0
+        reward = self._config.seed_reward * seeds + self._config.win_reward * outcome
         features = encode(self.positions, WITH_STORES)
         self.busy_seconds += time.perf_counter() - started
-        return features, reward / self._reward_unit, terminated, infos
+        return features, reward, terminated, infos
 
 
 class PPO:

@@ -41,7 +41,7 @@ def run_sweep(
     run_seeds: Iterable[int] = range(3),
     grid: Mapping[str, Sequence[Any]] | None = None,
     *,
-    games: int = 400,
+    eval_games: int = 400,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = True,
@@ -49,21 +49,21 @@ def run_sweep(
 ) -> SweepSummary:
     """Train each combination in `grid` once per seed, one thread a run, and grade every run.
 
-    `settings` are shared by all runs; `games` is how many each plays against a rung when graded.
+    `settings` are shared by all runs; each plays `eval_games` against a rung when graded.
     Runs that the folder `out` already holds are not repeated.
     """
-    pair_count(games)
+    pair_count(eval_games)
     folder, plan = Path(out), _plan(config_class(trainer), run_seeds, grid or {}, settings)
-    header = {"format_version": SWEEP_VERSION, "grading_games": games}
+    header = {"format_version": SWEEP_VERSION, "eval_games": eval_games}
     with Workers(workers, ray) as pool, claimed(folder, HEADER_FILE):
         if (folder / HEADER_FILE).exists():
-            earlier = read_header(folder / HEADER_FILE, SWEEP_VERSION, header)["grading_games"]
-            if earlier != games:
-                raise ValueError(f"the runs in {folder} were graded with games={earlier}")
+            earlier = read_header(folder / HEADER_FILE, SWEEP_VERSION, header)["eval_games"]
+            if earlier != eval_games:
+                raise ValueError(f"the runs in {folder} were graded with eval_games={earlier}")
         write_json(folder / HEADER_FILE, header)
         done = {row["run"]: row for row in read_rows(folder / RUNS_FILE, repair=True)}
         waiting = [name for name in plan if name not in done]
-        jobs = [_Job(plan[name][1], games, None if ray else folder / name) for name in waiting]
+        jobs = [_Job(plan[name][1], eval_games, None if ray else folder / name) for name in waiting]
         failures = []
         for index, (grades, files) in pool.run(_perform, jobs, "Sweep", progress):
             name = waiting[index]
@@ -100,10 +100,12 @@ def _plan(
     plan = {}
     for *values, seed in runs:
         varied = dict(zip(grid, values, strict=True))
-        recipe = kind.of(kind.overlay(settings, varied))
+        chosen = kind.overlay(settings, varied)
+        recipe = kind.of(chosen)
         label = " ".join(f"{name}={value}" for name, value in varied.items()) or kind.trainer
         # The hash keeps recipes apart that differ only in settings the label leaves out.
-        digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]
+        identity = [kind.trainer, *((name, getattr(recipe, name)) for name in sorted(chosen))]
+        digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:8]
         slug = re.sub(r"[^\w.-]+", "-", label)[:60]
         plan[f"{slug}-{digest}/seed-{seed}"] = label, dataclasses.replace(recipe, seed=seed)
     return plan

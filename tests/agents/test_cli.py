@@ -1,0 +1,115 @@
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from kalah_agents.cli.app import _COMMANDS
+from kalah_env import GameRecord
+from tests.reference import TRAP
+
+SMALL = ("--pits", 4, "--seeds", 3)
+
+
+def test_help_loads_no_engine(python):
+    code = """
+import sys
+from kalah_agents.cli.app import main
+main(["--help"])
+print(sorted({"numba", "numpy", "torch"} & set(sys.modules)))
+"""
+    assert python(code).endswith("[]")
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_every_command_has_help(kalah, command):
+    assert f"Usage: kalah {command}" in kalah(command, "--help")[1]
+
+
+def test_match_json(kalah):
+    result = json.loads(kalah("match", "greedy", "random", "--games", 20, "--json", *SMALL)[1])
+    assert result["wins"] + result["draws"] + result["losses"] == 20
+    assert result["interval"][0] < result["score"] < result["interval"][1]
+    assert (result["rules"]["pits"], result["distinct_games"]) == (4, 20)
+
+
+def test_a_suite_of_your_own_grades_and_opens_games(kalah):
+    sizes = "--positions", 40, "--validation", 10, "--openings", 4, "--workers", 1
+    assert kalah("suite", "--out", "s.json", *sizes, *SMALL)[0] == 0
+    arguments = "--suite", "s.json", "--openings", "s.json", "--against", "perfect", "--games", 8
+    card = json.loads(kalah("eval", "perfect", *arguments, "--json")[1])
+    assert (card["overall"]["regret"]["value"], card["ladder"]["perfect"]["draws"]) == (0, 8)
+    assert "already exists" in kalah("suite", "--out", "s.json")[2]
+
+
+def test_solve_exploit_and_analyze(kalah):
+    solution = json.loads(kalah("solve", *str(TRAP).split(), "--json")[1])
+    assert (solution["value"], solution["action_values"]) == (4, [None] * 3 + [-2, 4, None])
+    found = json.loads(kalah("exploit", "greedy", "--seat", "North", "--json", *SMALL)[1])
+    Path("game.txt").write_text(found["record"])
+    analysis = json.loads(kalah("analyze", "game.txt", "--json", "--gif", "game.gif")[1])
+    assert (analysis["south_values"][0], analysis["south_values"][-1]) == (8, -found["margin"])
+    assert Path("game.gif").read_bytes().startswith(b"GIF89a")
+
+
+def test_a_module_in_the_working_folder_plays_in_other_processes(kalah):
+    Path("my_players.py").write_text("def last(board):\n    return board.legal_actions[-1]\n")
+    options = "--games", 4, "--positions", 0, "--workers", 2
+    status, output, _ = kalah("tournament", "my_players:last", "random", *options)
+    assert (status, "my_players:last" in output) == (0, True)
+
+
+def test_bench_measures_both_sides(kalah):
+    rows = json.loads(kalah("bench", "envs", "--repeats", 1, "--seconds", 0.01, "--json")[1])
+    for row in rows["measurements"]:
+        assert row["ratio"] == row["per_second"] / row["peer_per_second"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["match", "random", "nobody"], "unknown agent 'nobody'"),
+        (["match", "random", "random", "--games", 7], "must be even"),
+        (["match", "random", "random", "--openings", "fair"], "drawn"),
+        (["eval", "pretrained", "--capture", "standard"], "not Kalah(6,4) with standard"),
+        (["solve", "1,2,3"], "cannot read the position"),
+        (["solve", "--seconds", -1], "above 0"),
+        (["analyze", "c", "F", "b"], "move 2 (F)"),
+        (["analyze", "missing.txt"], "No such file"),
+        (["play", "--side", "west"], "south, north"),
+        (["train", "ppo", "--out", "run", "--opponents", "nobody"], "unknown agent"),
+        (["sweep", "ppo", "--out", "run", "--set", "widht=1,2"], "Did you mean 'width'"),
+    ],
+)
+def test_bad_input_gets_one_clear_line_and_leaves_nothing(kalah, arguments, message):
+    status, output, errors = kalah(*arguments)
+    assert (status, output, list(Path().iterdir())) == (1, "", [])
+    assert message in errors
+
+
+@pytest.mark.parametrize("side", ["south", "north"])
+def test_play_to_the_end_through_the_prompts(kalah, monkeypatch, side):
+    script = iter(["z", "", "undo", "hint", "FIRST", "undo"])
+
+    def answer(prompt):
+        if prompt.startswith("Analyze"):
+            return "Y"
+        typed = next(script, "FIRST")
+        return prompt.partition("(")[2][0].swapcase() if typed == "FIRST" else typed
+
+    monkeypatch.setattr("builtins.input", answer)
+    status, output, _ = kalah("play", "--opponent", "greedy", "--side", side, "--seed", 1, *SMALL)
+    record = GameRecord.load("game-1.txt")
+    assert (status, record.final.is_over, getattr(record, side)) == (0, True, "You")
+    for expected in ("is not a pit", "nothing to undo", "Try ", record.final.status(), "gave away"):
+        assert expected in output
+
+
+def test_closing_the_input_saves_the_game_beside_older_ones(kalah, monkeypatch):
+    Path("game-1.txt").write_text("mine")
+    monkeypatch.setattr("sys.stdin", io.StringIO("c\n"))
+    assert kalah("play")[0] == 0
+    assert (Path("game-1.txt").read_text(), GameRecord.load("game-2.txt").letters) == (
+        "mine",
+        ("c",),
+    )

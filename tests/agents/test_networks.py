@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from kalah_agents import Solver, evaluate, make_agent, play_match
+from kalah_agents.networks.network import Network
+from kalah_agents.search import puct
+from kalah_env import Board, Positions, Rules
+from tests.reference import DATA, scattered_boards
+
+WEIGHTS = DATA / "alphazero-run-v1" / "weights.safetensors"
+
+
+def test_search_with_a_blank_network_finds_the_best_move():
+    rules = Rules(3, 1)
+    boards, solver = scattered_boards(rules, 60), Solver(rules)
+
+    def blank(positions):
+        zeros = np.zeros((len(positions), rules.pits), np.float32)
+        return puct.Guess(zeros, zeros, zeros[:, 0].copy())
+
+    verdict = puct.search(Positions(boards), blank, 2000, 3.0)
+    for board, action in zip(boards, verdict.best, strict=True):
+        assert solver.action_values(board)[action] == solver.value(board)
+
+
+@pytest.mark.parametrize("trainer", ["ppo", "alphazero"])
+def test_version_1_weights_give_the_outputs_they_gave(trainer):
+    stored = json.loads((DATA / "outputs-v1.json").read_text())
+    network = Network.load(DATA / f"{trainer}-run-v1" / "weights.safetensors")
+    positions = Positions(map(Board.parse, stored["boards"]))
+    np.testing.assert_allclose(network(positions), stored[trainer], atol=1e-4)
+
+
+def test_the_shipped_networks_are_trained():
+    regrets = [
+        evaluate(s, 0, positions=300).overall.regret.value
+        for s in ("pretrained-ppo", "pretrained", "pretrained:sims=32")
+    ]
+    assert 2 > regrets[0] > regrets[1] > regrets[2]
+
+
+def test_bad_weights_get_clear_errors(tmp_path):
+    whole = WEIGHTS.read_bytes()
+    cases = {
+        "truncated": whole[:-20],
+        "not a safetensors file": b"",
+        "not kalah-env weights": safetensors.numpy.save({"w": np.zeros(1)}),
+        "upgrade": whole.replace(b'format_version\\": 1', b'format_version\\": 9'),
+        "do not fit": whole.replace(b'pits\\": 3', b'pits\\": 4'),
+        "finite": whole[:-4] + np.float32("nan").tobytes(),
+    }
+    for message, content in cases.items():
+        (tmp_path / "weights.safetensors").write_bytes(content)
+        with pytest.raises(ValueError, match=message):
+            make_agent(tmp_path)
+    with pytest.raises(ValueError, match=r"plays Kalah\(3,3\).*not Kalah\(6,4\)"):
+        play_match("pretrained", WEIGHTS)
+    with pytest.raises(ValueError, match="only networks trained by alphazero"):
+        make_agent(f"{DATA / 'ppo-run-v1'}:sims=10")

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_private_tables(tmp_path_factory):
+    """Keep out of the user's cache, and keep endgame tables quick to build."""
+    os.environ["KALAH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["KALAH_ENDGAME_SEEDS"] = "14"
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+
+@pytest.fixture
+def kalah(capsys, tmp_path, monkeypatch):
+    """Run the command in this process, in an empty folder: (exit status, output, errors)."""
+    from kalah_agents.cli.app import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run code in a new process, and return what it printed."""
+
+    def run(code, **environment):
+        (tmp_path / "script.py").write_text(code)
+        done = subprocess.run(
+            [sys.executable, "script.py"],
+            cwd=tmp_path,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

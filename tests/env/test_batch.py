@@ -1,0 +1,127 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import chisquare
+
+from kalah_env import BatchEnv, Board, IllegalMoveError, Rules, TorchBatchEnv
+from tests.reference import ALL_RULES, TRAP, scattered_boards, view
+
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
+
+
+@pytest.mark.parametrize("rules", ALL_RULES, ids=str)
+def test_batch_follows_board(rules):
+    boards = scattered_boards(rules, 45)
+    env = BatchEnv(len(boards), rules, reward="seeds")
+    step, south_totals = env.reset(seed=0, boards=boards), np.zeros(len(boards))
+    for _ in range(40):
+        assert step.observation.tolist() == [view(board, board.player) for board in boards]
+        assert np.array_equal(step.action_mask, step.observation[:, : rules.pits] > 0)
+        actions, movers = env.sample_actions(), step.player
+        step = env.step(actions)
+        south_totals += step.reward * (1 - 2 * movers)
+        boards = list(map(Board.play, boards, actions))
+        assert south_totals.tolist() == [board.margin(0) for board in boards]
+        assert step.terminated.tolist() == [board.is_over for board in boards]
+        south_totals[step.terminated] = 0
+        boards = [Board(rules) if board.is_over else board for board in boards]
+
+
+def assert_equal_play(ours, theirs, steps):
+    boards, rng = scattered_boards(ours.rules, ours.num_envs), np.random.default_rng(0)
+    results = ours.reset(seed=0, boards=boards), theirs.reset(seed=0, boards=boards)
+    for _ in range(steps):
+        for array, tensor in zip(*results, strict=True):
+            np.testing.assert_array_equal(array, tensor.cpu().numpy(), strict=True)
+        actions = theirs.sample_actions().cpu().numpy()
+        assert results[0].action_mask[np.arange(actions.size), actions].all()
+        actions[:3] = rng.integers(ours.rules.pits, size=3)  # Some of these forfeit.
+        results = ours.step(actions), theirs.step(torch.as_tensor(actions, device=theirs.device))
+
+
+@pytest.mark.filterwarnings("ignore:.*forfeits")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("reward", ["outcome", "seeds"])
+@pytest.mark.parametrize("rules", ALL_RULES, ids=str)
+def test_torch_equals_the_engine(rules, reward, device):
+    theirs = TorchBatchEnv(100, rules, reward=reward, device=device)
+    assert_equal_play(BatchEnv(100, rules, reward=reward), theirs, 60)
+
+
+@pytest.mark.filterwarnings("ignore:.*forfeits")
+def test_torch_step_compiles_as_one_graph():
+    assert_equal_play(BatchEnv(64), TorchBatchEnv(64, compile=True), 60)
+
+
+def test_torch_step_reads_nothing_back():
+    env = TorchBatchEnv(8)
+    for name in ("_cells", "_player", "_paid"):  # Meta tensors have no values to read.
+        setattr(env, name, getattr(env, name).to("meta"))
+    env.device = torch.device("meta")
+    assert env.step(torch.zeros(8, dtype=torch.long, device="meta")).observation.shape == (8, 14)
+
+
+def test_torch_forfeits_numbers_that_are_no_pit():
+    step = TorchBatchEnv(4).step(torch.tensor([-1, 6, 2**32, 0]))
+    assert step.illegal.tolist() == [True, True, True, False]
+    assert step.reward.tolist() == [-1, -1, -1, 0]
+
+
+def test_threads_and_copies_change_no_result():
+    one, three = BatchEnv(50_001), BatchEnv(50_001, threads=3)
+    first = one.reset(seed=1)
+    three.reset(seed=1)
+    for _ in range(30):
+        three = copy.deepcopy(three)
+        steps = [env.step(env.sample_actions()) for env in (one, three)]
+        assert all(map(np.array_equal, *steps))
+    assert (first.observation == Board().cells).all()
+
+
+def test_sampling_is_uniform_and_independent():
+    env = BatchEnv(50_000)
+    env.reset(seed=0, options={"board": Board().play("c")})
+    first, second = env.sample_actions(), env.sample_actions()
+    for pairs in (6 * first + second, 6 * first[::2] + first[1::2]):
+        counts = np.unique(pairs, return_counts=True)[1]
+        assert counts.size == 25
+        assert chisquare(counts).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("actions", "error", "message"),
+    [
+        ([3, 6, 3], IllegalMoveError, "game 1: there is no pit 6"),
+        ([3, 3, -1], IllegalMoveError, "game 2"),
+        (np.array([3, 2**63, 3], np.uint64), IllegalMoveError, "game 1"),
+        ([3, 4, 0], IllegalMoveError, "game 2: pit 0 is empty"),
+        ([3, 3], ValueError, "expected 3 actions"),
+        ([[3, 3, 3]], ValueError, "shape"),
+        ([3.0, 3.0, 3.0], TypeError, "whole pit numbers"),
+    ],
+)
+def test_refused_actions_name_the_game_and_change_nothing(actions, error, message):
+    env = BatchEnv(3, illegal_move="raise")
+    env.reset(options={"board": TRAP})
+    with pytest.raises(error, match=message):
+        env.step(actions)
+    assert list(env.positions) == [TRAP] * 3
+
+
+def test_an_empty_pit_forfeits_only_its_own_game():
+    env = BatchEnv(2)
+    env.reset(options={"board": TRAP})
+    with pytest.warns(UserWarning, match="game 1"):
+        step = env.step([4, 0])
+    assert (step.reward.tolist(), step.illegal.tolist()) == ([0, -1], [False, True])
+    assert list(env.positions) == [TRAP.play(4), Board()]
+
+
+def test_limits():
+    for call in (lambda: BatchEnv(0), lambda: BatchEnv(10**12), lambda: TorchBatchEnv(10**12)):
+        with pytest.raises(ValueError, match="num_envs must be from 1 to"):
+            call()
+    with pytest.raises(ValueError, match="Kalah"):
+        BatchEnv(1, Rules(4)).reset(boards=[Board()])

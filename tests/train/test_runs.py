@@ -1,0 +1,196 @@
+import errno
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+
+from kalah_agents import make_agent, play_match, read_metrics
+from kalah_train import PPOConfig, run_sweep, train_alphazero, train_ppo
+from kalah_train.alphazero.trainer import AlphaZero
+from kalah_train.ppo.trainer import PPO
+from tests.reference import DATA
+
+TINY = {"pits": 3, "seeds": 3, "width": 8, "layers": 1, "games": 16, "rollout": 4, "threads": 1}
+TINY |= {"batch_size": 32, "evaluations": 1}
+TRAINERS = {"ppo": train_ppo, "alphazero": train_alphazero}
+KILLS = int(os.environ.get("KALAH_TEST_KILLS", 2))
+
+
+def checkpoint(folder):
+    return torch.load(folder / "checkpoint.pt", weights_only=True)
+
+
+def start_training(trainer, folder):
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
+    command = [sys.executable, "-m", "kalah_train", trainer, "--out", folder, "--resume", *flags]
+    steps_before = checkpoint(folder)["steps"] if (folder / "checkpoint.pt").exists() else 0
+    process = subprocess.Popen([*command, "--minutes=60", "--checkpoint-seconds=0"])
+    while not (folder / "checkpoint.pt").exists() or checkpoint(folder)["steps"] <= steps_before:
+        assert process.poll() is None
+        time.sleep(0.1)
+    return process
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_a_seed_and_a_step_budget_repeat_the_weights(trainer, tmp_path):
+    for name, seed in (("a", 1), ("b", 1), ("c", 2)):
+        TRAINERS[trainer](tmp_path / name, **TINY, steps=300, seed=seed)
+    a, b, c = (checkpoint(tmp_path / name)["trainer"]["optimizer"]["state"] for name in "abc")
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+    with pytest.raises(AssertionError):
+        torch.testing.assert_close(a, c)
+
+
+def test_an_interrupted_alphazero_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    train_alphazero(tmp_path / "whole", **TINY, steps=640)
+    iterate = AlphaZero.iterate
+
+    def interrupting(self, fraction):
+        if fraction == 0.5:
+            signal.raise_signal(signal.SIGINT)
+        return iterate(self, fraction)
+
+    monkeypatch.setattr(AlphaZero, "iterate", interrupting)
+    run = train_alphazero(tmp_path / "cut", **TINY, steps=640)
+    assert (run.interrupted, run.steps) == (True, 384)
+    assert play_match(run, "random", 2).games == 2
+    assert train_alphazero(run, resume=True).steps == 640
+    models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("whole", "cut")]
+    torch.testing.assert_close(*models, rtol=0, atol=0)
+
+
+def test_ppo_resumes_with_its_optimizer_and_pool(tmp_path):
+    settings = TINY | {"opponents": ["self", "greedy"], "snapshot_every": 1, "steps": 192}
+    train_ppo(tmp_path, **settings)
+    saved, trainer = checkpoint(tmp_path)["trainer"], PPO(PPOConfig(**settings))
+    trainer.load_state_dict(saved)
+    restored = trainer.state_dict()
+    torch.testing.assert_close(restored["pool"], saved["pool"])
+    torch.testing.assert_close(restored["optimizer"]["state"], saved["optimizer"]["state"])
+    assert list(trainer.pool.mix().values()) == [1, 0.25, 0.25, 0.25, 0.25]
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
+    rng = random.Random(0)
+    for _ in range(KILLS):
+        process = start_training(trainer, tmp_path)
+        time.sleep(rng.random() / 2)
+        saved = checkpoint(tmp_path)["steps"]
+        process.kill()
+        process.wait()
+        assert checkpoint(tmp_path)["steps"] >= saved
+        assert make_agent(tmp_path).rules.pits == 3
+    steps = checkpoint(tmp_path)["steps"]
+    assert TRAINERS[trainer](tmp_path, resume=True, steps=steps + 1).steps == steps + 64
+    assert not list(tmp_path.glob(".*.draft"))
+
+
+def test_ctrl_c_leaves_a_usable_run_that_nobody_else_could_write_to(tmp_path):
+    process = start_training("ppo", tmp_path)
+    with pytest.raises(FileExistsError, match="another process"):
+        train_ppo(tmp_path, resume=True)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(120) == 130
+    assert read_metrics(tmp_path)[-1]["steps"] == checkpoint(tmp_path)["steps"] > 0
+    assert (tmp_path / "curve.png").exists()
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
+    train_alphazero(tmp_path, **TINY, steps=64)
+    before, write = (tmp_path / "checkpoint.pt").read_bytes(), Path.write_bytes
+
+    def fill_up(path, content):
+        write(path, content[:5000])
+        if len(content) > 5000:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(OSError, match="No space"):
+        train_alphazero(tmp_path, resume=True, steps=128)
+    assert (tmp_path / "checkpoint.pt").read_bytes() == before
+
+
+def test_a_checkpoint_whose_tensors_are_marked_cuda_loads_on_a_cpu(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
+        train_alphazero(tmp_path, **TINY, steps=64)
+    assert b"cuda:0" in (tmp_path / "checkpoint.pt").read_bytes()
+    assert train_alphazero(tmp_path, resume=True, steps=128, device="cpu").steps == 128
+
+
+def test_a_run_is_never_overwritten_or_bent(tmp_path):
+    train_ppo(tmp_path, **TINY, steps=64)
+    with pytest.raises(FileExistsError, match="--resume"):
+        train_ppo(tmp_path, **TINY)
+    with pytest.raises(ValueError, match="started with width=8"):
+        train_ppo(tmp_path, resume=True, width=9)
+    with pytest.raises(ValueError, match="trained by ppo"):
+        train_alphazero(tmp_path, resume=True)
+    (tmp_path / "checkpoint.pt").write_bytes(b"junk")
+    with pytest.raises(ValueError, match="damaged"):
+        train_ppo(tmp_path, resume=True)
+
+
+def test_flags_win_over_a_config_file_saved_on_windows(kalah):
+    lines = ["# tiny", "", "[ppo]", *(f"{k} = {v}" for k, v in TINY.items()), "Learning-Rate = 1"]
+    Path("c.toml").write_bytes("\r\n".join([*lines, "minutes = 9"]).encode("utf-8-sig"))
+    flags = "--steps", 64, "--width", 5, "--opponents", "self", "random"
+    assert kalah("train", "ppo", "--out", "run", "--config", "c.toml", *flags)[0] == 0
+    about = json.loads(Path("run/config.json").read_text())
+    chosen = [about["config"][key] for key in ("width", "learning_rate", "minutes", "opponents")]
+    assert chosen == [5, 1.0, None, ["self", "random"]]
+    assert about["versions"]["torch"] == torch.__version__
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learnig_rate": 1}, "Did you mean 'learning_rate'"),
+        ({"gamma": 2}, "gamma must be from 0 to 1"),
+        ({"minutes": float("nan")}, "minutes must be"),
+        ({"width": "wide"}, "width must be a whole number"),
+        ({"device": "tpu"}, "auto, cpu, cuda"),
+        ({"games": 65_536, "rollout": 256}, "memory"),
+    ],
+)
+def test_bad_settings(settings, message, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=message):
+        train_ppo(tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_version_1_runs_resume(trainer, tmp_path):
+    folder = shutil.copytree(DATA / f"{trainer}-run-v1", tmp_path / "run")
+    run = TRAINERS[trainer](folder, resume=True, steps=256)
+    assert [row["steps"] for row in run.metrics] == [0, 128, 256]
+
+
+def test_a_sweep_trains_each_run_once(tmp_path):
+    sweep = {"grid": {"width": [4, 8]}, "eval_games": 10, "workers": 1, "steps": 1, **TINY}
+    run_sweep("alphazero", tmp_path, [0], **sweep)
+    first = (tmp_path / "runs.jsonl").read_text()
+    summary = run_sweep("alphazero", tmp_path, [0, 1], **sweep)
+    assert (tmp_path / "runs.jsonl").read_text().startswith(first)
+    frame = pd.read_json(tmp_path / "runs.jsonl", lines=True)
+    assert sorted(zip(frame.width, frame.seed, strict=True)) == [(4, 0), (4, 1), (8, 0), (8, 1)]
+    estimate = summary.estimates()["width=8"]["score_depth_4"]
+    assert estimate.value == pytest.approx(frame[frame.width == 8].score_depth_4.mean())
+    assert "width=4" in (tmp_path / "report.html").read_text()
+
+
+def test_a_version_1_sweep_opens_without_training(tmp_path):
+    folder = shutil.copytree(DATA / "sweep-v1", tmp_path / "old")
+    summary = run_sweep("ppo", folder, [0], eval_games=10, workers=1, steps=64, **TINY)
+    assert len(summary.runs) == 1
+    assert not list(folder.rglob("checkpoint.pt"))
