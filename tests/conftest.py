@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+os.environ["OMP_NUM_THREADS"] = "1"  # The test processes already fill the cores.
+
 
 @pytest.fixture(scope="session", autouse=True)
 def small_private_tables(tmp_path_factory):

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from types import TracebackType
@@ -40,7 +41,9 @@ class Workers:
         if self._address is not None:
             self._connect(self._address)
         elif self.count > 1:
-            self._pool = ProcessPoolExecutor(self.count, timeout=_IDLE_SECONDS, env=_ONE_THREAD)
+            self._pool = ProcessPoolExecutor(
+                self.count, timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=_ONE_THREAD
+            )
         return self
 
     def __exit__(
@@ -108,6 +111,11 @@ class Workers:
             self._joined_ray = True
         self._ray = ray
         self.count = max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def _ignore_ctrl_c() -> None:
+    """The parent hears it too, and stops its workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _call_on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:

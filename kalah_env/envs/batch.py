@@ -14,6 +14,7 @@ from kalah_env.checks import whole_number
 from kalah_env.engine import batch
 from kalah_env.engine.batch import Ints
 from kalah_env.envs.common import Scoring, requested_board
+from kalah_env.envs.recycler import Recycler
 from kalah_env.positions import (
     MAX_GAMES,
     Positions,
@@ -29,7 +30,8 @@ from kalah_env.rules import Rules, rules_or_default
 Array = TypeVar("Array")
 Starts = Positions | Iterable[Board] | None
 
-_FLOAT, _BOOL, _BYTE = np.dtype(np.float32), np.dtype(np.bool_), np.dtype(np.int8)
+_FLOAT, _BOOL, _BYTE, _INT = map(np.dtype, ("float32", "bool", "int8", "int64"))
+_MIN_GAMES_TO_RECYCLE = 100_000  # Below this, the allocator reuses memory by itself.
 _MIN_GAMES_PER_THREAD = 16_384  # Below this, waking a thread costs more than it saves.
 
 
@@ -67,6 +69,7 @@ class BatchEnv:
         self._scoring = Scoring(reward, illegal_move)
         wanted = whole_number("threads", threads, 1, 256)
         self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
+        self._empty: Any = Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
         self._rng = generator(None)
         self._begin(Positions.openings(self._count, self.rules))
 
@@ -106,7 +109,7 @@ class BatchEnv:
 
     def sample_actions(self) -> Ints:
         """A uniformly random legal action for each game, from the seed given to `reset`."""
-        actions = np.empty(self._count, np.int64)
+        actions = self._empty(self._count, _INT)
         self._share(batch.sample, self._games, draw_key(self._rng), actions)
         return actions
 
@@ -114,13 +117,14 @@ class BatchEnv:
         """Play one sowing in every game."""
         rules, count, scoring = self._start.rules, self._count, self._scoring
         pits, forfeits = checked_actions(rules, self._games, actions, allow_empty=scoring.forfeits)
+        empty = self._empty
         step = Step(
-            np.empty((count, 2 * rules.pits + 2), _FLOAT),
-            np.empty((count, rules.pits), _BOOL),
-            np.empty(count, _BYTE),
-            np.empty(count, _FLOAT),
-            np.empty(count, _BOOL),
-            np.empty(count, _BOOL),
+            empty((count, 2 * rules.pits + 2), _FLOAT),
+            empty((count, rules.pits), _BOOL),
+            empty(count, _BYTE),
+            empty(count, _FLOAT),
+            empty(count, _BOOL),
+            empty(count, _BOOL),
         )
         start_row = self._start.packed[0]
         self._share(batch.step, rules.packed, start_row, scoring.dense, self._games, pits, *step)

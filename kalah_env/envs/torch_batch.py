@@ -37,7 +37,10 @@ class TorchBatchEnv:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self.rules = rules_or_default(rules)
         self._dense = Scoring(reward).dense
-        self.device = torch.empty(0, device=device).device
+        try:
+            self.device = torch.empty(0, device=device).device
+        except (RuntimeError, AssertionError) as error:
+            raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
         self._advance = torch.compile(_advance, fullgraph=True) if compile else _advance
         self._rng = torch.Generator(self.device)
         self._rng.seed()

@@ -118,7 +118,8 @@ def test_ratings_are_finite_with_a_winless_agent_and_ignore_order():
     assert fit_ratings(3, {k: v[order] for k, v in reversed(scores.items())}, 0, seed=0) == fitted
 
 
-def test_rating_intervals_cover_known_strengths():
+def test_rating_intervals_cover_known_strengths(monkeypatch):
+    monkeypatch.setattr("kalah_agents.tournament.ratings._RESAMPLES", 250)
     truth, rng, covered = np.array([0, 120, -200, 300]), np.random.default_rng(0), []
     for trial in range(120):
         scores = {

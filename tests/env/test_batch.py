@@ -80,6 +80,19 @@ def test_threads_and_copies_change_no_result():
     assert (first.observation == Board().cells).all()
 
 
+def test_large_batches_reuse_only_memory_that_nobody_holds():
+    env = BatchEnv(100_000)
+    step = env.step(env.sample_actions())
+    held = [step.observation[5:9, 2], torch.from_numpy(step.action_mask)[:9]]
+    expected = [part.tolist() for part in held]
+    addresses = set()
+    for _ in range(20):
+        step = env.step(env.sample_actions())
+        addresses.add(step.observation.ctypes.data)
+    assert [part.tolist() for part in held] == expected
+    assert len(addresses) == 2
+
+
 def test_sampling_is_uniform_and_independent():
     env = BatchEnv(50_000)
     env.reset(seed=0, options={"board": Board().play("c")})

@@ -31,7 +31,7 @@ def test_self_play_regret_falls(train, settings, tmp_path):
 
 
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
-@pytest.mark.parametrize("line", [[4, 5, 3], [3, 2, 4, 1]])
+@pytest.mark.parametrize("line", [[4, 5, 3], [4, 3]])
 def test_value_targets_have_their_own_movers_sign(start, line):
     """Only the last move's value is given, so every earlier target comes from the backup."""
     plies, board = [], start

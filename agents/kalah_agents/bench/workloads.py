@@ -34,12 +34,12 @@ def batch_play(games: int, threads: int = 1) -> Workload:
 
 
 def write_outputs(games: int) -> Workload:
-    """The limit: allocate and fill the arrays of a step, and compute nothing."""
+    """The limit: fill the arrays of a step, already allocated, and compute nothing."""
     env = BatchEnv(games)
-    arrays = [*env.reset(), env.sample_actions()]
+    arrays = [array.reshape(-1).view(np.uint8) for array in (*env.reset(), env.sample_actions())]
 
     def run() -> int:
-        for array in [np.empty(array.nbytes, np.uint8) for array in arrays]:
+        for array in arrays:
             array.fill(1)
         return games
 

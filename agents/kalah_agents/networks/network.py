@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from dataclasses import asdict, dataclass
 from itertools import pairwise
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
+from threadpoolctl import ThreadpoolController
 
 from kalah_agents.networks.encoding import ENCODINGS, encode, feature_count
 from kalah_env import Positions, Rules
@@ -22,6 +24,11 @@ WEIGHTS_VERSION = 1
 WEIGHTS_FILE = "weights.safetensors"
 MAX_WEIGHTS_BYTES = 1 << 30
 SEEDS_PER_UNIT = 8.0
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def split_heads(outputs: Any, pits: int) -> tuple[Any, Any, Any]:
@@ -60,11 +67,13 @@ class Network:
 
     def __call__(self, positions: Positions) -> Floats:
         activations = encode(positions, self.encoding)
-        for depth, (weight, bias) in enumerate(self.layers):
-            if depth:
-                np.maximum(activations, 0, out=activations)
-            activations = activations @ weight
-            activations += bias
+        # On a busy machine, threads that wait on each other make small products many times slower.
+        with _blas().limit(limits=1):
+            for depth, (weight, bias) in enumerate(self.layers):
+                if depth:
+                    np.maximum(activations, 0, out=activations)
+                activations = activations @ weight
+                activations += bias
         return activations
 
     def tensors(self, prefix: str = "") -> dict[str, Floats]:

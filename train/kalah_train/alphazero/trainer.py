@@ -96,8 +96,11 @@ class AlphaZero:
         value_loss = huber_loss(value, targets.amax(1), delta=_HUBER_SEEDS)
         action_loss = huber_loss(action_values[legal], targets[legal], delta=_HUBER_SEEDS)
 
+        loss = policy_loss + config.value_weight * (value_loss + action_loss)
+        if not loss.isfinite():
+            raise ValueError("training diverged; lower learning_rate")
         self.optimizer.zero_grad()
-        (policy_loss + config.value_weight * (value_loss + action_loss)).backward()
+        loss.backward()
         self.optimizer.step()
         return {
             "policy_loss": policy_loss.item(),
