@@ -5,6 +5,7 @@ INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
 OUT := runs/ppo-$(shell date +%Y%m%d-%H%M%S)
 SEED ?= 0
 PYTEST = -m pytest --numprocesses 2 --dist loadgroup
+LOCAL_RAY = RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 
 .PHONY: train test lint notebooks bench test-bounds test-oldest ecosystem
 
@@ -37,12 +38,14 @@ test-oldest: $(VENV)/.dev
 	PYTHONPATH=$(abspath $(VENV))/oldest $(BIN)/python $(PYTEST)
 
 # These libraries pin conflicting versions, so each gets an environment of its own.
+# Ray stays on loopback, and the empty config in its home stops it probing for a cloud.
 ecosystem: example-torchrl example-tianshou example-rllib
 
 example-%:
 	$(PYTHON) -m venv .venv-$*
 	.venv-$*/bin/python $(INSTALL) --editable . --requirement examples/$*-requirements.txt
-	.venv-$*/bin/python examples/with_$*.py
+	echo '{}' > .venv-$*/ray_bootstrap_config.yaml
+	HOME=$(abspath .venv-$*) $(LOCAL_RAY) .venv-$*/bin/python examples/with_$*.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,5 @@
 """Collect games through RLlib's PettingZooEnv and make a masked PPO update, in self-play."""
 
-import os
 from typing import Any
 
 import ray
@@ -30,8 +29,7 @@ class MaskedPolicy(TorchRLModule, ValueFunctionAPI):
         return self.critic(self.body(batch[Columns.OBS]["observation"] / 8)).squeeze(-1)
 
 
-os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-ray.init(num_cpus=1, include_dashboard=False, _node_ip_address="127.0.0.1")
+ray.init("local", num_cpus=1, include_dashboard=False)
 register_env("kalah", lambda _: PettingZooEnv(kalah_v0.env(illegal_move="raise")))
 algorithm = (
     PPOConfig()

@@ -5,6 +5,9 @@ import sys
 import pytest
 
 os.environ["OMP_NUM_THREADS"] = "1"  # The test processes already fill the cores.
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, keeps Ray on loopback.
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -12,7 +15,6 @@ def small_private_tables(tmp_path_factory):
     """Keep out of the user's cache, and keep endgame tables quick to build."""
     os.environ["KALAH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["KALAH_ENDGAME_SEEDS"] = "14"
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 
 @pytest.fixture

@@ -18,14 +18,20 @@ pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    node = {"num_cpus": 1, "object_store_memory": 100 << 20, "node_ip_address": "127.0.0.1"}
-    started = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
-    started.add_node(**node)
-    ray.init(started.address, log_to_driver=False, _node_ip_address="127.0.0.1")
-    yield started
-    ray.shutdown()
-    started.shutdown()
+def cluster(tmp_path_factory):
+    # Without this file Ray's head probes cloud metadata addresses, even with statistics off.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    node = {"num_cpus": 1, "object_store_memory": 100 << 20}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        started = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        started.add_node(**node)
+        assert started.address.startswith("127.0.0.1:")
+        ray.init(started.address, log_to_driver=False)
+        yield started
+        ray.shutdown()
+        started.shutdown()
 
 
 def test_a_tournament_survives_a_killed_worker_with_the_same_games(cluster, tmp_path):
