@@ -19,7 +19,7 @@ MAX_RECORD_BYTES = 100_000
 _RULE_KEYS = ("pits", "seeds", "capture")
 _KEYS = ("kalah-record", "rules", *_RULE_KEYS, "start", "south", "north")
 _HEADER = re.compile(rf"({'|'.join(_KEYS)})\s*[:=](.*)", re.I | re.A)
-_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|(?:#|//).*")
+_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|(?:#|//|```|\Asep=).*")
 _SEPARATORS = re.compile(r"""[\s,;|"'.:)>–-]+""")
 _MOVES = re.compile(r"\d*([a-hA-H]*)[!?]*", re.A)
 

@@ -13,6 +13,8 @@ CLEAN = GameRecord("cfB")
         "c,f,B",
         "c; f; B;",
         "C F B",
+        "```text\nc f B\n```",
+        "sep=;\nc;f;B",
         "c f b",
         "1. cf 2. B!?",
         "1) c\n\n2) f\n3) B\n",

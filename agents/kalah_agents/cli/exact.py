@@ -57,6 +57,8 @@ def analyze(
         record = GameRecord.load(text, rules.given())
     else:
         record = GameRecord.parse(text, rules.given())
+    if not record.actions:
+        raise ValueError("the record has no moves")
     if rules.over(record.start.rules) != record.start.rules:
         raise ValueError(f"the record is of {record.start.rules}, which the flags contradict")
     show(kalah_agents.analyze(record), json)

@@ -1,0 +1,1 @@
+"""What both trainers share: settings, the run folder, and watching a run."""
