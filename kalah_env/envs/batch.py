@@ -109,7 +109,7 @@ class BatchEnv:
 
     def sample_actions(self) -> Ints:
         """A uniformly random legal action for each game, from the seed given to `reset`."""
-        actions = self._empty(self._count, _INT)
+        actions: Ints = self._empty(self._count, _INT)
         self._share(batch.sample, self._games, draw_key(self._rng), actions)
         return actions
 

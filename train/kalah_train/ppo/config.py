@@ -14,10 +14,10 @@ class PPOConfig(RunConfig):
     """One step is one of the learner's sowings."""
 
     trainer: ClassVar[str] = "ppo"
-    default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
+    default_budget: ClassVar[dict[str, float]] = {"steps": 8_000_000}
 
     opponents: tuple[str, ...] = setting(
-        ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 6, 6))),
+        ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 6, 6))),
         "Agent strings, one drawn for each game. 'self' is the pool of frozen snapshots.",
     )
     pool_size: int = setting(6, "Snapshots in the pool.", 1, 100)
