@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -47,7 +48,9 @@ class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
         return (*super()._index_key(sig, codegen), source, numba.config.BOUNDSCHECK)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        # Numba's own method first loads its whole compiler, which would double the start-up time.
+        rtsys.initialize(target_context)
+        compiled = self._load_overload(sig, target_context)
         if compiled is None:
             _announce_compiling()
         return compiled
