@@ -20,10 +20,10 @@ class Policy(nn.Module):
         return outputs[:, :6], outputs[:, 6]
 
 
-def train(updates: int = 300, games: int = 1024) -> Policy:
+def train(updates: int = 500, games: int = 512) -> Policy:
     torch.manual_seed(0)
     policy = Policy().to(DEVICE)
-    optimizer = torch.optim.Adam(policy.parameters(), 3e-3)
+    optimizer = torch.optim.Adam(policy.parameters(), 5e-3)
     env = TorchBatchEnv(games, reward="seeds", device=DEVICE)
     step = env.reset(seed=0)
     forfeits = torch.zeros((), device=DEVICE)
@@ -38,7 +38,7 @@ def train(updates: int = 300, games: int = 1024) -> Policy:
             sign = torch.where(step.player == mover, 1.0, -1.0) * ~step.terminated
             target = step.reward / 8 + sign * policy(step.observation)[1]
         error = target - value
-        loss = error.square() - error.detach() * moves.log_prob(actions) - 0.01 * moves.entropy()
+        loss = error.square() - error.detach() * moves.log_prob(actions) - 0.08 * moves.entropy()
         optimizer.zero_grad()
         loss.mean().backward()
         optimizer.step()

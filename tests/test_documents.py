@@ -46,5 +46,5 @@ def test_the_manuals_examples_run(page):
 
 
 def test_the_torch_example_learns():
-    policy = runpy.run_path(str(ROOT / "examples/torch_selfplay.py"))["train"](updates=150)
+    policy = runpy.run_path(str(ROOT / "examples/torch_selfplay.py"))["train"]()
     assert play_match(policy, "random", 200).score > 0.8
