@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
@@ -83,6 +84,8 @@ class PPO:
         self.pool = OpponentPool(config)
         self.env = EncodedGames(config)
         self.rollouts = 0
+        # SB3's default callback is new for each `learn`, and keeps its arrays in a reference cycle.
+        self._callback = CallbackList([])
         self.model = MaskablePPO(
             "MlpPolicy",
             self.env,
@@ -108,7 +111,7 @@ class PPO:
         self.model.learning_rate = config.learning_rate * (1 - fraction)
         self.model._setup_lr_schedule()
         started, self.env.busy_seconds = time.perf_counter(), 0.0
-        self.model.learn(steps, reset_num_timesteps=False, log_interval=steps + 1)
+        self.model.learn(steps, self._callback, reset_num_timesteps=False, log_interval=steps + 1)
         self.rollouts += 1
         if self.pool.self_share and self.rollouts % config.snapshot_every == 0:
             self._refresh_opponents()
