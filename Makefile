@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = -m pip install --quiet --no-compile --constraint constraints.txt
+INSTALL = -m pip install --quiet --constraint constraints.txt
 OUT := runs/ppo-$(shell date +%Y%m%d-%H%M%S)
 SEED ?= 0
 PYTEST = -m pytest --numprocesses 2 --dist loadgroup
