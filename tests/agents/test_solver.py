@@ -1,5 +1,6 @@
 import _thread
 import json
+import signal
 import threading
 
 import pytest
@@ -69,8 +70,10 @@ def test_a_stopped_search_reports_true_bounds(stop):
     rules = Rules(6, 5)
     solver = Solver(rules, memory_mb=50, progress=False)
     if stop == "ctrl-c":
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
         threading.Timer(0.5, _thread.interrupt_main).start()
-    solution = solver.solve(Board(rules), seconds=0.5 if stop == "clock" else None)
+    solution = solver.solve(Board(rules), seconds=0.5 if stop == "clock" else 60)
+    assert solution.seconds < 60
     assert (solution.complete, solution.value.exact, solution.line) == (False, None, None)
     assert solution.value.lower <= 12 <= solution.value.upper  # Rawlings's published value.
     assert "proven bounds" in str(solution)
