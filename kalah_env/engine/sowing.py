@@ -30,8 +30,15 @@ def pick(condition: bool, if_true: int, if_false: int) -> int:
 
 
 @inline
+def _shifted_down(row: int, bits: int) -> int:
+    # Unsigned, as AVX2 needs four instructions for a signed shift.
+    shifted: Any = np.int64(np.uint64(row) >> np.uint64(bits))
+    return shifted  # type: ignore[no-any-return]
+
+
+@inline
 def seeds_in(row: int, pit: int) -> int:
-    return (row >> 8 * pit) & 255
+    return _shifted_down(row, 8 * pit) & 255
 
 
 @inline
@@ -61,13 +68,6 @@ def _add(row: int, seeds: int) -> int:
 
 
 @inline
-def _first(rules: PackedRules, count: int) -> int:
-    """One seed in each of the first `count` pits. Two shifts, as a shift by 64 is undefined."""
-    half = 4 * (rules[0] - count)
-    return rules[2] >> half >> half
-
-
-@inline
 def sow(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, int, int, bool]:
     """Sow and capture: (own, other, seeds sown into the store, seeds captured, ended in store)."""
     _, lone_capture, ones, _ = rules
@@ -78,13 +78,15 @@ def sow(rules: PackedRules, own: int, other: int, pit: int) -> tuple[int, int, i
     reach = pit + seeds_in(own, pit)
     laps = (reach * lap_reciprocal) >> 16
     last = reach - laps * (2 * pits + 1)
-    own_share = laps * ones + _first(rules, min(last + 1, pits)) - _first(rules, pit + 1)
-    own = _add(own & ~(255 << 8 * pit), own_share)
-    other = _add(other, laps * ones + _first(rules, max(last - pits, 0)))
-    stored = laps + (last >= pits)
-
     landing = min(last, pits - 1)
     facing = pits - 1 - landing
+    # A row of ones, shifted down by n pits, leaves out its last n. A shift by 64 is undefined.
+    own_share = _shifted_down(ones, 8 * facing) - _shifted_down(ones, 8 * (pits - 1 - pit))
+    other_share = _shifted_down(ones, min(8 * (2 * pits - last), 63))
+    own = _add(own & ~(255 << 8 * pit), laps * ones + own_share)
+    other = _add(other, laps * ones + other_share)
+    stored = laps + (last >= pits)
+
     prize = seeds_in(other, facing)
     captures = (last < pits) & (seeds_in(own, landing) == 1) & (prize + lone_capture > 0)
     lifted = 255 * captures
