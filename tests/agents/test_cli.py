@@ -6,7 +6,7 @@ import pytest
 
 from kalah_agents.cli.app import _COMMANDS
 from kalah_env import GameRecord
-from tests.reference import TRAP
+from tests.reference import DATA, TRAP
 
 SMALL = ("--pits", 4, "--seeds", 3)
 
@@ -31,6 +31,18 @@ def test_match_json(kalah):
     assert result["wins"] + result["draws"] + result["losses"] == 20
     assert result["interval"][0] < result["score"] < result["interval"][1]
     assert (result["rules"]["pits"], result["distinct_games"]) == (4, 20)
+
+
+def key_paths(result):
+    if isinstance(result, list):
+        return set().union(*map(key_paths, result))
+    items = result.items() if isinstance(result, dict) else ()
+    return {(key, *path) for key, value in items for path in key_paths(value) | {()}}
+
+
+def test_json_results_keep_the_keys_of_version_1(kalah):
+    for command, stored in json.loads((DATA / "results-v1.json").read_text()).items():
+        assert key_paths(stored) <= key_paths(json.loads(kalah(*command.split(), "--json")[1]))
 
 
 def test_a_suite_of_your_own_grades_and_opens_games(kalah):

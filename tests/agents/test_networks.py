@@ -26,10 +26,11 @@ def test_search_with_a_blank_network_finds_the_best_move():
         assert solver.action_values(board)[action] == solver.value(board)
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("trainer", ["ppo", "alphazero"])
-def test_version_1_weights_give_the_outputs_they_gave(trainer):
-    stored = json.loads((DATA / "outputs-v1.json").read_text())
-    network = Network.load(DATA / f"{trainer}-run-v1" / "weights.safetensors")
+def test_stored_weights_give_the_outputs_they_gave(trainer, version):
+    stored = json.loads((DATA / f"outputs-v{version}.json").read_text())
+    network = Network.load(DATA / f"{trainer}-run-v{version}" / "weights.safetensors")
     positions = Positions(map(Board.parse, stored["boards"]))
     np.testing.assert_allclose(network(positions), stored[trainer], atol=1e-4)
 
@@ -44,7 +45,9 @@ def test_the_shipped_networks_are_trained():
 
 def test_bad_weights_get_clear_errors(tmp_path):
     whole = WEIGHTS.read_bytes()
+    gated = (DATA / "alphazero-run-v2" / "weights.safetensors").read_bytes()
     cases = {
+        "plain, gated": gated.replace(b"gated", b"fancy"),
         "truncated": whole[:-20],
         "not a safetensors file": b"",
         "not kalah-env weights": safetensors.numpy.save({"w": np.zeros(1)}),

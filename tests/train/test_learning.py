@@ -2,15 +2,17 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 
 from kalah_agents import Solver, Suite
+from kalah_agents.networks.encoding import encode
 from kalah_agents.networks.network import Network
 from kalah_env import Positions, Rules
 from kalah_train import AlphaZeroConfig, PPOConfig, train_alphazero, train_ppo
 from kalah_train.alphazero import selfplay
 from kalah_train.alphazero.replay import Replay
 from kalah_train.alphazero.trainer import AlphaZero
-from kalah_train.ppo.trainer import EncodedGames
+from kalah_train.ppo.trainer import PPO, EncodedGames
 from tests.reference import TRAP
 
 SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "batch_size": 512}
@@ -76,6 +78,33 @@ def test_ppo_returns_are_the_learners_own_across_extra_turns(start):
     steps = [env.step(np.array([action] * 2)) for action in (4, 5, 3)]
     assert [step[2][0] for step in steps] == [False, False, True]
     assert sum(step[1][0] for step in steps) == 104
+
+
+@pytest.mark.parametrize("architecture", ["plain", "gated"])
+def test_exported_networks_compute_what_torch_trained(architecture):
+    shape = {"architecture": architecture, "width": 16, "layers": 3, "games": 2}
+    positions = Positions.openings(50, sowings=(0, 30), seed=0)
+
+    alphazero = AlphaZero(AlphaZeroConfig(**shape))
+    network = alphazero.network()
+    trained = alphazero.model(torch.from_numpy(encode(positions, network.encoding))).detach()
+    np.testing.assert_allclose(network(positions), trained, atol=1e-5)
+    in_self_play = selfplay._evaluator(network, "cpu")(positions)
+    np.testing.assert_allclose(in_self_play.logits, trained[:, :6], atol=1e-5)
+
+    ppo = PPO(PPOConfig(**shape))
+    network = ppo.network()
+    policy = ppo.model.policy.get_distribution(
+        torch.from_numpy(encode(positions, network.encoding))
+    )
+    exported = torch.from_numpy(network(positions)).log_softmax(1)
+    torch.testing.assert_close(exported, policy.distribution.logits)
+
+
+def test_a_gated_network_does_not_amplify_outliers():
+    """Blocks that multiplied each other's output made long runs diverge."""
+    model = AlphaZero(AlphaZeroConfig(width=16, layers=8, games=2)).model
+    assert model(torch.full((1, 240), 100.0)).abs().max() < 1000
 
 
 def test_the_replay_buffer_refuses_the_suites_positions():

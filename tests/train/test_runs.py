@@ -159,6 +159,7 @@ def test_flags_win_over_a_config_file_saved_on_windows(kalah):
         ({"gamma": 2}, "gamma must be from 0 to 1"),
         ({"minutes": float("nan")}, "minutes must be"),
         ({"width": "wide"}, "width must be a whole number"),
+        ({"architecture": "transformer"}, "plain, gated"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"games": 65_536, "rollout": 256}, "memory"),
     ],
@@ -169,11 +170,14 @@ def test_bad_settings(settings, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize(("version", "architecture"), [(1, "plain"), (2, "gated")])
 @pytest.mark.parametrize("trainer", TRAINERS)
-def test_version_1_runs_resume(trainer, tmp_path):
-    folder = shutil.copytree(DATA / f"{trainer}-run-v1", tmp_path / "run")
-    run = TRAINERS[trainer](folder, resume=True, steps=256)
-    assert [row["steps"] for row in run.metrics] == [0, 128, 256]
+def test_stored_runs_resume(trainer, version, architecture, tmp_path):
+    folder = shutil.copytree(DATA / f"{trainer}-run-v{version}", tmp_path / "run")
+    for steps in (256, 320):  # The second time from the files that the first rewrote.
+        run = TRAINERS[trainer](folder, resume=True, steps=steps)
+    assert [row["steps"] for row in run.metrics] == [0, 128, 256, 320]
+    assert make_agent(run).network.architecture == architecture
 
 
 def test_a_sweep_trains_each_run_once(tmp_path):
@@ -194,3 +198,11 @@ def test_a_version_1_sweep_opens_without_training(tmp_path):
     summary = run_sweep("ppo", folder, [0], eval_games=10, workers=1, steps=64, **TINY)
     assert len(summary.runs) == 1
     assert not list(folder.rglob("checkpoint.pt"))
+
+
+def test_a_version_1_sweep_finishes_a_run_that_was_under_way(tmp_path):
+    folder = shutil.copytree(DATA / "sweep-v1", tmp_path / "old")
+    (folder / "runs.jsonl").unlink()
+    shutil.copytree(DATA / "ppo-run-v1", next(folder.glob("*/seed-0")), dirs_exist_ok=True)
+    summary = run_sweep("ppo", folder, [0], eval_games=10, workers=1, steps=64, **TINY)
+    assert [run["architecture"] for run in summary.runs] == ["plain"]

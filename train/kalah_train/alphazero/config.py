@@ -13,8 +13,8 @@ class AlphaZeroConfig(RunConfig):
     trainer: ClassVar[str] = "alphazero"
     default_budget: ClassVar[dict[str, float]] = {"minutes": 15.0}
 
-    width: int = setting(192, "Units in each hidden layer.", 1, 4096)
-    layers: int = setting(6, "Hidden layers.", 1, 16)
+    width: int = setting(128, "Units in each hidden layer.", 1, 4096)
+    layers: int = setting(4, "Gated blocks, or plain hidden layers.", 1, 16)
 
     games: int = setting(512, "Self-play games under way at once.", 1, 1 << 18)
     actors: int = setting(1, "Parts the games are split into; --ray runs them apart.", 1, 1024)

@@ -1,16 +1,19 @@
 """Self-play: searched moves in many games, turned into value targets."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from kalah_agents.networks.architectures import forward
 from kalah_agents.networks.encoding import encode
 from kalah_agents.networks.network import Network, split_heads
 from kalah_agents.search import puct
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER, OWN, Floats, Ints
 from kalah_train.alphazero.config import AlphaZeroConfig
+from kalah_train.models import normalised
 
 
 class Assignment(NamedTuple):
@@ -87,13 +90,13 @@ def _restarted(games: Positions, config: AlphaZeroConfig, rng: np.random.Generat
 
 
 def _evaluator(network: Network, device: str) -> puct.Evaluator:
-    layers = [[torch.tensor(array, device=device) for array in layer] for layer in network.layers]
+    tensors = [[torch.tensor(array, device=device) for array in layer] for layer in network.layers]
+    layers = [partial(torch.addmm, bias, mat2=weight) for weight, bias in tensors]
 
     def evaluate(positions: Positions) -> puct.Guess:
-        activations = torch.from_numpy(encode(positions, network.encoding)).to(device)
-        for depth, (weight, bias) in enumerate(layers):
-            activations = torch.addmm(bias, activations.relu_() if depth else activations, weight)
-        heads = split_heads(activations.cpu().numpy(), network.rules.pits)
+        features = torch.from_numpy(encode(positions, network.encoding)).to(device)
+        outputs = forward(network.architecture, layers, features, normalised)
+        heads = split_heads(outputs.cpu().numpy(), network.rules.pits)
         return puct.Guess(*map(np.ascontiguousarray, heads))
 
     return evaluate

@@ -46,5 +46,6 @@ def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
     mean = state["mean"].lerp_(rotated, 1 - _MOMENTUM) / (1 - _MOMENTUM ** state["count"])
     square = state["square"].lerp_(rotated.square(), 1 - _SQUARE_DECAY)
     spread = (square / (1 - _SQUARE_DECAY ** state["count"])).sqrt_().add_(1e-8)
-    direction: Tensor = state["left"] @ (mean / spread) @ state["right"].T
+    # After a change of basis the two averages no longer match, and their ratio has no bound.
+    direction: Tensor = state["left"] @ (mean / spread).clamp_(-1, 1) @ state["right"].T
     return direction

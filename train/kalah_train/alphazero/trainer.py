@@ -1,6 +1,5 @@
 """AlphaZero for Kalah: search improves on the network, and the network learns the search."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,9 +17,9 @@ from kalah_train.alphazero import selfplay
 from kalah_train.alphazero.config import AlphaZeroConfig
 from kalah_train.alphazero.replay import Replay
 from kalah_train.alphazero.soap import Soap
+from kalah_train.models import export_network, hidden_layers
 from kalah_train.runs.folder import settle_config
 from kalah_train.runs.loop import Metrics, Run, run_training, torch_device
-from kalah_train.runs.weights import export_network
 
 _WARM_UP_UPDATES = 30
 _HUBER_SEEDS = 2.0
@@ -134,10 +133,8 @@ class AlphaZero:
 
 
 def _new_model(config: AlphaZeroConfig, seed: int) -> nn.Sequential:
-    widths = [feature_count(config.rules, PITS_ONLY), *[config.width] * config.layers]
+    inputs = feature_count(config.rules, PITS_ONLY)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        hidden = [part for shape in pairwise(widths) for part in (nn.Linear(*shape), nn.ReLU(True))]
-        for layer in hidden[::2]:  # Torch's default lets the signal die out in a deep stack.
-            nn.init.kaiming_normal_(layer.get_parameter("weight"))
+        hidden = hidden_layers(config.architecture, inputs, config.width, config.layers)
         return nn.Sequential(*hidden, nn.Linear(config.width, 2 * config.pits + 1))

@@ -14,10 +14,10 @@ class PPOConfig(RunConfig):
     """One step is one of the learner's sowings."""
 
     trainer: ClassVar[str] = "ppo"
-    default_budget: ClassVar[dict[str, float]] = {"steps": 8_000_000}
+    default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
 
     opponents: tuple[str, ...] = setting(
-        ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 6, 6))),
+        ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 4, 6))),
         "Agent strings, one drawn for each game. 'self' is the pool of frozen snapshots.",
     )
     pool_size: int = setting(6, "Snapshots in the pool.", 1, 100)
@@ -27,7 +27,7 @@ class PPOConfig(RunConfig):
     opening_sowings: int = setting(8, "Games start after up to this many random moves.", 0, 200)
 
     width: int = setting(128, "Units in each hidden layer.", 1, 4096)
-    layers: int = setting(2, "Hidden layers, in the policy and in the critic.", 1, 16)
+    layers: int = setting(1, "Gated blocks, which the critic shares, or plain layers.", 1, 16)
 
     games: int = setting(1024, "Games under way at once.", 2, 1 << 16)
     rollout: int = setting(16, "Steps per game between updates.", 1, 256)

@@ -8,23 +8,25 @@ import time
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from torch import Tensor, nn
 
+from kalah_agents.networks.architectures import GATED
 from kalah_agents.networks.encoding import WITH_STORES, encode, feature_count
 from kalah_agents.networks.network import Network
 from kalah_env import KalahVecEnv
 from kalah_env.engine.batch import Floats
 from kalah_env.files import PathLike
+from kalah_train.models import export_network, hidden_layers, network_from_state, network_state
 from kalah_train.ppo.config import PPOConfig
 from kalah_train.ppo.pool import OpponentPool
 from kalah_train.runs.folder import settle_config
 from kalah_train.runs.loop import Metrics, Run, run_training, torch_device
-from kalah_train.runs.weights import export_network, network_from_state, network_state
 
 _LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl")
 
@@ -78,6 +80,29 @@ class EncodedGames(KalahVecEnv):
         return features, reward, terminated, infos
 
 
+class SharedBlocks(BaseFeaturesExtractor):
+    """Gated blocks under both the policy and the critic."""
+
+    def __init__(self, observation_space: spaces.Box, width: int, depth: int) -> None:
+        super().__init__(observation_space, width)
+        self.body = nn.Sequential(*hidden_layers(GATED, observation_space.shape[0], width, depth))
+
+    def forward(self, features: Tensor) -> Any:
+        return self.body(features)
+
+
+def _policy_layout(config: PPOConfig) -> dict[str, Any]:
+    if config.architecture != GATED:
+        return {"net_arch": [config.width] * config.layers, "activation_fn": nn.ReLU}
+    return {
+        "features_extractor_class": SharedBlocks,
+        "features_extractor_kwargs": {"width": config.width, "depth": config.layers},
+        "net_arch": [],
+        "ortho_init": False,
+        "optimizer_kwargs": {"eps": 1e-5, "fused": True},
+    }
+
+
 class PPO:
     def __init__(self, config: PPOConfig) -> None:
         self.config = config
@@ -96,10 +121,7 @@ class PPO:
             gae_lambda=config.gae_lambda,
             clip_range=config.clip_range,
             ent_coef=config.entropy,
-            policy_kwargs={
-                "net_arch": [config.width] * config.layers,
-                "activation_fn": torch.nn.ReLU,
-            },
+            policy_kwargs=_policy_layout(config),
             seed=config.seed % 2**32,
             device=torch_device(config.device),
         )
@@ -127,8 +149,8 @@ class PPO:
 
     def network(self) -> Network:
         policy = self.model.policy
-        layers = [*policy.mlp_extractor.policy_net, policy.action_net]
-        return export_network(self.config.rules, WITH_STORES, layers)
+        actor = [policy.features_extractor, policy.mlp_extractor.policy_net, policy.action_net]
+        return export_network(self.config.rules, WITH_STORES, nn.ModuleList(actor))
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -144,7 +166,7 @@ class PPO:
         self.model.policy.optimizer.load_state_dict(state["optimizer"])
         self.pool.snapshots.clear()
         for snapshot in state["pool"]:
-            self.pool.snapshots.append(network_from_state(self.config.rules, WITH_STORES, snapshot))
+            self.pool.snapshots.append(network_from_state(self.network(), snapshot))
         self.rollouts = state["rollouts"]
         self.env.set_opponent(self.pool.mix())
         self.model.set_random_seed((self.config.seed + 1_000_003 * self.rollouts) % 2**32)

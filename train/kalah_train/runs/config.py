@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from kalah_agents.networks.architectures import ARCHITECTURES, GATED
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
 from kalah_env.files import PathLike, read_text
@@ -44,6 +45,7 @@ class RunConfig:
     pits: int = setting(6, "Pits a side.", 1, 8)
     seeds: int = setting(4, "Seeds a pit.", 1, 127)
     capture: str = setting("empty", "Capture rule: empty or standard.")
+    architecture: str = setting(GATED, "The network: gated (residual blocks) or plain (ReLU).")
     device: str = setting("auto", "auto, cpu or cuda.")
     threads: int | None = setting(None, "CPU threads; by default one a core, up to 4.", 1, 256, int)
     evaluations: int = setting(20, "How often in the run the network is graded.", 1, 10_000)
@@ -55,6 +57,7 @@ class RunConfig:
         if self.minutes is None and self.steps is None:
             vars(self).update(self.default_budget)
         vars(self)["device"] = one_of("device", self.device, ("auto", "cpu", "cuda"))
+        vars(self)["architecture"] = one_of("architecture", self.architecture, ARCHITECTURES)
         vars(self)["capture"] = self.rules.capture
 
     @property

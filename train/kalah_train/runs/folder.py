@@ -12,12 +12,13 @@ from typing import Any, TypeVar
 import torch
 
 from kalah_agents.journal import read_header, write_json
+from kalah_agents.networks.architectures import PLAIN
 from kalah_agents.networks.network import WEIGHTS_FILE
 from kalah_agents.plots import METRICS_FILE
 from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_train.runs.config import RunConfig
 
-RUN_VERSION = 1
+RUN_VERSION = 2
 CONFIG_FILE = "config.json"
 CHECKPOINT_FILE = "checkpoint.pt"
 _PACKAGES = ("kalah-env", "torch", "numpy", "numba", "stable-baselines3", "sb3-contrib")
@@ -37,6 +38,8 @@ def settle_config(
         return kind(**wanted)
     about = read_header(path, RUN_VERSION, ("trainer", "config"))
     trainer, settings = about["trainer"], about["config"]
+    if about["format_version"] == 1:
+        settings = {"architecture": PLAIN} | settings
     if trainer != kind.trainer:
         raise ValueError(f"{out} was trained by {trainer}, not {kind.trainer}")
     stored, resumed = kind.of(settings), kind.of(kind.overlay(settings, wanted))

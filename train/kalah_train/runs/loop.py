@@ -20,10 +20,10 @@ from kalah_agents.networks.network import WEIGHTS_FILE, Network
 from kalah_agents.plots import plot_learning_curves, save_figure
 from kalah_agents.progress import progress_bar
 from kalah_env.files import PathLike
+from kalah_train.models import network_from_state, network_state
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
 from kalah_train.runs.monitor import Monitor, shortfall
-from kalah_train.runs.weights import network_from_state, network_state
 
 Metrics = dict[str, float]
 
@@ -86,7 +86,7 @@ class _Loop:
                 state["seconds"],
                 state["metrics"],
             )
-            self.best = network_from_state(config.rules, self.best.encoding, state["best"])
+            self.best = network_from_state(self.best, state["best"])
         self.events: Any = SummaryWriter(folder.path / "tensorboard", purge_step=self.steps + 1)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         self.bar = progress_bar("Training", 1.0, show, initial=self.fraction(), bar_format=layout)

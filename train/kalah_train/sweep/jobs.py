@@ -16,6 +16,7 @@ from kalah_agents.journal import Row, append_rows, claimed, read_header, read_ro
 from kalah_agents.workers import Workers
 from kalah_env.files import PathLike, write_atomically
 from kalah_train.runs.config import RunConfig
+from kalah_train.runs.folder import CONFIG_FILE, settle_config
 from kalah_train.sweep.summary import SWEEP_VERSION, SweepSummary
 from kalah_train.trainers import config_class, trainer_function
 
@@ -75,7 +76,7 @@ def run_sweep(
                 write_atomically(folder / name / relative, content)
             about = {"package_version": metadata.version("kalah-env"), "trainer": config.trainer}
             done[name] = {"run": name, "recipe": recipe, **header, **about}
-            done[name] |= dataclasses.asdict(config) | grades
+            done[name] |= grades
             append_rows(folder / RUNS_FILE, [done[name]])
         rows = [done[name] | {"recipe": plan[name][0]} for name in plan if name in done]
         summary = SweepSummary(folder, tuple(rows), tuple(sorted(failures)))
@@ -123,7 +124,10 @@ def _perform(job: _Job) -> _Outcome:
 
 def _train_and_grade(job: _Job, folder: Path) -> Row:
     train = trainer_function(job.config.trainer)
-    run = train(folder, job.config, resume=folder.exists(), progress=False)
+    # A run under way keeps its own settings, as the defaults may have changed since.
+    under_way = (folder / CONFIG_FILE).exists()
+    config = settle_config(type(job.config), folder, None, {}, True) if under_way else job.config
+    run = train(folder, config, resume=under_way, progress=False)
     if run.interrupted:
         raise KeyboardInterrupt
     card = evaluate(run, job.games, ladder=_RUNGS.values(), progress=False)
@@ -132,4 +136,4 @@ def _train_and_grade(job: _Job, folder: Path) -> Row:
     for measure in ("optimal_rate", "regret", "blunder_rate"):
         estimate = getattr(card.overall, measure, None)
         grades[measure] = estimate and estimate.value
-    return grades
+    return dataclasses.asdict(config) | grades
