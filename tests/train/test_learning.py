@@ -89,6 +89,7 @@ def test_exported_networks_compute_what_torch_trained(architecture):
     network = alphazero.network()
     trained = alphazero.model(torch.from_numpy(encode(positions, network.encoding))).detach()
     np.testing.assert_allclose(network(positions), trained, atol=1e-5)
+    np.testing.assert_allclose(network(positions[-3:]), trained[-3:], atol=1e-5)  # Compiled.
     in_self_play = selfplay._evaluator(network, "cpu")(positions)
     np.testing.assert_allclose(in_self_play.logits, trained[:, :6], atol=1e-5)
 

@@ -12,7 +12,8 @@ import safetensors
 import safetensors.numpy
 from threadpoolctl import ThreadpoolController
 
-from kalah_agents.networks.architectures import ARCHITECTURES, PLAIN, forward, layer_shapes
+from kalah_agents.networks.architectures import ARCHITECTURES, GATED, PLAIN, forward, layer_shapes
+from kalah_agents.networks.compiled import CompiledGated
 from kalah_agents.networks.encoding import ENCODINGS, encode, feature_count
 from kalah_env import Positions, Rules
 from kalah_env.checks import one_of
@@ -24,6 +25,7 @@ WEIGHTS_VERSION = 2
 WEIGHTS_FILE = "weights.safetensors"
 MAX_WEIGHTS_BYTES = 1 << 30
 SEEDS_PER_UNIT = 8.0
+_FEW_POSITIONS = 8
 
 
 @functools.cache
@@ -74,11 +76,18 @@ class Network:
         return self.layers[-1][1].size > self.rules.pits
 
     def __call__(self, positions: Positions) -> Floats:
+        features = encode(positions, self.encoding)
+        if self.architecture == GATED and len(features) <= _FEW_POSITIONS:
+            return self._compiled(features)
         layers = [functools.partial(_linear, *layer) for layer in self.layers]
         # On a busy machine, threads that wait on each other make small products many times slower.
         with _blas().limit(limits=1):
-            outputs: Floats = forward(self.architecture, layers, encode(positions, self.encoding))
+            outputs: Floats = forward(self.architecture, layers, features)
         return outputs
+
+    @functools.cached_property
+    def _compiled(self) -> CompiledGated:
+        return CompiledGated(self.layers)
 
     def tensors(self) -> dict[str, Floats]:
         return {

@@ -7,7 +7,7 @@ by their visits squared: the mean is too slow to see a refutation, and the maxim
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,6 +48,9 @@ class Trees(NamedTuple):
 
 _PARENT, _ACTION, _SWING, _SIGN = range(4)
 
+Arrays = tuple[Any, ...]
+"""The fields of `Trees` or `Guess`. Numba takes a plain tuple much faster than a named one."""
+
 
 class Verdict(NamedTuple):
     """The search's view of each root action."""
@@ -62,8 +65,9 @@ class Verdict(NamedTuple):
 
 
 @kernel
-def _select(rules: PackedRules, trees: Trees, new: int, exploration: float, leaves: Ints) -> None:
+def _select(rules: PackedRules, arrays: Arrays, new: int, exploration: float, leaves: Ints) -> None:
     """Descend each tree by PUCT, make node `new`, and put its position in `leaves`."""
+    trees = Trees(*arrays)
     for game in range(leaves.shape[1]):
         node = action = 0
         while True:
@@ -94,7 +98,8 @@ def _select(rules: PackedRules, trees: Trees, new: int, exploration: float, leav
 
 
 @kernel
-def _expand(trees: Trees, new: int, guess: Guess) -> None:
+def _expand(arrays: Arrays, new: int, heads: Arrays) -> None:
+    trees, guess = Trees(*arrays), Guess(*heads)
     games, pits = guess.logits.shape
     for game in range(games):
         own = trees.rows[game, new, 0]
@@ -116,7 +121,8 @@ def _expand(trees: Trees, new: int, guess: Guess) -> None:
 
 
 @kernel
-def _back_up(trees: Trees, new: int, leaf_values: Floats) -> None:
+def _back_up(arrays: Arrays, new: int, leaf_values: Floats) -> None:
+    trees = Trees(*arrays)
     for game in range(leaf_values.size):
         node, value = new, leaf_values[game]
         while node:
@@ -157,13 +163,14 @@ def _search(roots: Positions, evaluate: Evaluator, simulations: int, exploration
         guessed=np.empty(nodes, np.float32),
     )
     trees.rows[:, 0] = roots.packed[[OWN, OTHER]].T
-    _expand(trees, 0, _checked(evaluate(roots)))
+    arrays = tuple(trees)
+    _expand(arrays, 0, tuple(_checked(evaluate(roots))))
     leaves = positions_of(roots.rules, np.zeros_like(roots.packed))
     for new in range(1, simulations + 1):
-        _select(roots.rules.packed, trees, new, float(exploration), leaves.packed)
+        _select(roots.rules.packed, arrays, new, float(exploration), leaves.packed)
         guess = _checked(evaluate(leaves))
-        _expand(trees, new, guess)
-        _back_up(trees, new, guess.value)
+        _expand(arrays, new, tuple(guess))
+        _back_up(arrays, new, guess.value)
     return Verdict(trees.value[:, 0].copy(), trees.visits[:, 0].copy())
 
 
