@@ -13,7 +13,8 @@ from tests.reference import DATA, scattered_boards
 WEIGHTS = DATA / "alphazero-run-v1" / "weights.safetensors"
 
 
-def test_search_with_a_blank_network_finds_the_best_move():
+@pytest.mark.parametrize("style", [puct.Style(3.0), puct.Style(3.0, 3.0, 1.5, 0.5)])
+def test_search_with_a_blank_network_finds_the_best_move(style):
     rules = Rules(3, 1)
     boards, solver = scattered_boards(rules, 60), Solver(rules)
 
@@ -21,7 +22,7 @@ def test_search_with_a_blank_network_finds_the_best_move():
         zeros = np.zeros((len(positions), rules.pits), np.float32)
         return puct.Guess(zeros, zeros, zeros[:, 0].copy())
 
-    verdict = puct.search(Positions(boards), blank, 2000, 3.0)
+    verdict = puct.search(Positions(boards), blank, 2000, style)
     for board, action in zip(boards, verdict.best, strict=True):
         assert solver.action_values(board)[action] == solver.value(board)
 

@@ -15,7 +15,7 @@ from kalah_env.positions import live_positions
 
 _SHIPPED = Path(__file__).parents[1] / "data"
 _POSITIONS_AT_ONCE = 4096
-_EXPLORATION = 10.0
+_STYLE = puct.Style(exploration=10.0, prior_temperature=3.0, visit_power=1.5, greed=0.5)
 
 
 class NetworkAgent(LogitAgent):
@@ -55,7 +55,7 @@ class SearchingAgent(Agent):
         return tuple((visits / visits.sum()).tolist())
 
     def _search(self, positions: Positions) -> puct.Verdict:
-        return puct.search(positions, evaluator(self.network), self.sims, _EXPLORATION)
+        return puct.search(positions, evaluator(self.network), self.sims, _STYLE)
 
 
 def evaluator(network: Network) -> puct.Evaluator:

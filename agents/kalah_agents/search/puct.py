@@ -1,8 +1,8 @@
 """Network-guided tree search over many positions at once.
 
 Every value is a *future margin*: the seeds the mover will still gain, minus the opponent's. An edge
-keeps its child's sign after an extra turn and flips it otherwise. A node's value weighs its edges
-by their visits squared: the mean is too slow to see a refutation, and the maximum chases noise.
+keeps its child's sign after an extra turn and flips it otherwise. A node's value leans towards its
+best edges: the mean is too slow to see a refutation, and the maximum chases noise.
 """
 
 import math
@@ -20,7 +20,18 @@ from kalah_env.positions import positions_of
 
 MAX_SIMULATIONS = 100_000
 _NODES_AT_ONCE = 1 << 17
-_PRIOR_TEMPERATURE = 2.0
+_SEEDS_PER_LOG_VISIT = 0.5
+
+
+class Style(NamedTuple):
+    """The defaults suit the few simulations of self-play."""
+
+    exploration: float
+    """PUCT's constant, in seeds."""
+    prior_temperature: float = 2.0
+    visit_power: float = 2.0
+    greed: float = 0.0
+    """An edge weighs `visits ** visit_power * exp(greed * value)` in its node's value."""
 
 
 class Guess(NamedTuple):
@@ -60,8 +71,9 @@ class Verdict(NamedTuple):
 
     @property
     def best(self) -> Ints:
-        """The most visited action, and among those the most valuable."""
-        return np.asarray((1000.0 * self.visits + self.action_values).argmax(axis=1))
+        """The most valuable action, with a bonus for visits, which make a value trustworthy."""
+        trust = _SEEDS_PER_LOG_VISIT * np.log(self.visits + 0.01)
+        return np.asarray((self.action_values + trust).argmax(axis=1))
 
 
 @kernel
@@ -98,7 +110,7 @@ def _select(rules: PackedRules, arrays: Arrays, new: int, exploration: float, le
 
 
 @kernel
-def _expand(arrays: Arrays, new: int, heads: Arrays) -> None:
+def _expand(arrays: Arrays, new: int, heads: Arrays, temperature: float) -> None:
     trees, guess = Trees(*arrays), Guess(*heads)
     games, pits = guess.logits.shape
     for game in range(games):
@@ -110,9 +122,7 @@ def _expand(arrays: Arrays, new: int, heads: Arrays) -> None:
                 highest = max(highest, guess.logits[game, pit])
         for pit in range(pits):
             legal = seeds_in(own, pit) > 0
-            weight = (
-                math.exp((guess.logits[game, pit] - highest) / _PRIOR_TEMPERATURE) if legal else 0.0
-            )
+            weight = math.exp((guess.logits[game, pit] - highest) / temperature) if legal else 0.0
             total += weight
             trees.prior[game, new, pit] = weight
             trees.value[game, new, pit] = guess.action_values[game, pit] if legal else -math.inf
@@ -121,7 +131,7 @@ def _expand(arrays: Arrays, new: int, heads: Arrays) -> None:
 
 
 @kernel
-def _back_up(arrays: Arrays, new: int, leaf_values: Floats) -> None:
+def _back_up(arrays: Arrays, new: int, leaf_values: Floats, power: float, greed: float) -> None:
     trees = Trees(*arrays)
     for game in range(leaf_values.size):
         node, value = new, leaf_values[game]
@@ -129,28 +139,31 @@ def _back_up(arrays: Arrays, new: int, leaf_values: Floats) -> None:
             value = trees.link[game, node, _SWING] + trees.link[game, node, _SIGN] * value
             node, action = trees.link[game, node, _PARENT], trees.link[game, node, _ACTION]
             trees.value[game, node, action] = value
+            highest = -math.inf
+            for pit in range(trees.value.shape[2]):
+                if trees.visits[game, node, pit]:
+                    highest = max(highest, trees.value[game, node, pit])
             total, weights = trees.guessed[game, node], 1.0
             for pit in range(trees.value.shape[2]):
                 if trees.visits[game, node, pit]:
-                    weight = float(trees.visits[game, node, pit]) ** 2
+                    weight = float(trees.visits[game, node, pit]) ** power
+                    weight *= math.exp(greed * (trees.value[game, node, pit] - highest))
                     total += weight * trees.value[game, node, pit]
                     weights += weight
             value = total / weights
 
 
-def search(
-    positions: Positions, evaluate: Evaluator, simulations: int, exploration: float
-) -> Verdict:
+def search(positions: Positions, evaluate: Evaluator, simulations: int, style: Style) -> Verdict:
     """Search unfinished positions, with one call of `evaluate` per simulation."""
     at_once = max(1, _NODES_AT_ONCE // (simulations + 1))
     parts = [
-        _search(positions[first : first + at_once], evaluate, simulations, exploration)
+        _search(positions[first : first + at_once], evaluate, simulations, style)
         for first in range(0, len(positions), at_once)
     ]
     return Verdict(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _search(roots: Positions, evaluate: Evaluator, simulations: int, exploration: float) -> Verdict:
+def _search(roots: Positions, evaluate: Evaluator, simulations: int, style: Style) -> Verdict:
     nodes = (len(roots), simulations + 1)
     edges = (*nodes, roots.rules.pits)
     trees = Trees(
@@ -164,13 +177,14 @@ def _search(roots: Positions, evaluate: Evaluator, simulations: int, exploration
     )
     trees.rows[:, 0] = roots.packed[[OWN, OTHER]].T
     arrays = tuple(trees)
-    _expand(arrays, 0, tuple(_checked(evaluate(roots))))
+    exploration, temperature, power, greed = map(float, style)
+    _expand(arrays, 0, tuple(_checked(evaluate(roots))), temperature)
     leaves = positions_of(roots.rules, np.zeros_like(roots.packed))
     for new in range(1, simulations + 1):
-        _select(roots.rules.packed, arrays, new, float(exploration), leaves.packed)
+        _select(roots.rules.packed, arrays, new, exploration, leaves.packed)
         guess = _checked(evaluate(leaves))
-        _expand(arrays, new, tuple(guess))
-        _back_up(arrays, new, guess.value)
+        _expand(arrays, new, tuple(guess), temperature)
+        _back_up(arrays, new, guess.value, power, greed)
     return Verdict(trees.value[:, 0].copy(), trees.visits[:, 0].copy())
 
 

@@ -47,10 +47,10 @@ class Ply(NamedTuple):
 def play(assignment: Assignment) -> Rollout:
     config, network, games, seed, device = assignment
     rng = np.random.default_rng(seed)
-    evaluate = _evaluator(network, device)
+    evaluate, style = _evaluator(network, device), puct.Style(config.exploration)
     plies = []
     for _ in range(config.rollout):
-        values = puct.search(games, evaluate, config.simulations, config.exploration).action_values
+        values = puct.search(games, evaluate, config.simulations, style).action_values
         noise = rng.gumbel(size=values.shape)
         at_random = rng.random((len(games), 1)) < config.random_moves
         appeal = np.where(at_random & np.isfinite(values), 0, values / config.move_temperature)
