@@ -53,7 +53,9 @@ def _entrant(name: str | None, spec: AgentLike) -> Entrant:
     agent = make_agent(spec)
     name = agent.name if name is None else str(name)
     if is_built_in(spec):
-        return Entrant(name, agent.name, agent.rules, agent.name)
+        # Shipped weights can change between releases.
+        identity = _identity(agent) if hasattr(agent, "network") else agent.name
+        return Entrant(name, identity, agent.rules, agent.name)
     return Entrant(name, _identity(agent), agent.rules, _pickled(agent))
 
 
