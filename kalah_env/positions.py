@@ -131,16 +131,23 @@ def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
 
 
 def checked_actions(
-    rules: Rules, games: Ints, actions: ArrayLike, *, allow_empty: bool
+    rules: Rules, games: Ints, actions: ArrayLike, *, allow_empty: bool, share: Any = None
 ) -> tuple[Ints, int]:
-    """The actions as the engine wants them, and how many of them lift an empty pit."""
+    """The actions as the engine wants them, and how many of them lift an empty pit.
+
+    `share` spreads a kernel over threads, and returns the result of each.
+    """
     given = np.asarray(actions)
     if given.dtype.kind not in "iu":
         raise TypeError(f"actions must be whole pit numbers, not an array of {given.dtype}")
     if given.shape != games.shape[1:]:
         raise ValueError(f"expected {games.shape[1]} actions, one a game, not shape {given.shape}")
     pits = np.ascontiguousarray(given, np.int64)
-    outside, empty = batch.count_refused(rules.pits, games, pits)
+    if share is None:
+        outside, empty = batch.count_refused(rules.pits, games, pits, 0, pits.size)
+    else:
+        counts = share(batch.count_refused, rules.pits, games, pits)
+        outside, empty = map(sum, zip(*counts, strict=True))
     if outside:
         game = int(np.argmax((pits < 0) | (pits >= rules.pits)))
         raise IllegalMoveError(

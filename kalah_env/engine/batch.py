@@ -37,10 +37,11 @@ def _write(games: Ints, game: int, state: State) -> None:
 
 
 @kernel
-def count_refused(pits: int, games: Ints, actions: Ints) -> tuple[int, int]:
+def count_refused(pits: int, games: Ints, actions: Ints, first: int, stop: int) -> tuple[int, int]:
     """How many actions are no pit number at all, and how many lift an empty pit."""
     outside = empty = 0
-    for game in range(actions.size):
+    for index in range(first, stop):
+        game = _unsigned(index)
         outside += (actions[game] < 0) | (actions[game] >= pits)
         empty += seeds_in(games[OWN, game], actions[game] & 7) == 0
     return outside, empty

@@ -116,7 +116,10 @@ class BatchEnv:
     def step(self, actions: ArrayLike) -> Step[NDArray[Any]]:
         """Play one sowing in every game."""
         rules, count, scoring = self._start.rules, self._count, self._scoring
-        pits, forfeits = checked_actions(rules, self._games, actions, allow_empty=scoring.forfeits)
+        share = self._share if self._threads > 1 else None
+        pits, forfeits = checked_actions(
+            rules, self._games, actions, allow_empty=scoring.forfeits, share=share
+        )
         empty = self._empty
         step = Step(
             empty((count, 2 * rules.pits + 2), _FLOAT),
@@ -135,17 +138,14 @@ class BatchEnv:
             scoring.warn_of_forfeit(f"The mover in game {step.illegal.argmax()}")
         return step
 
-    def _share(self, work: Callable[..., None], *args: Any) -> None:
+    def _share(self, work: Callable[..., Any], *args: Any) -> list[Any]:
         """Call `work(*args, first, stop)` over all games, a share of them in each thread."""
         if self._threads == 1:
-            work(*args, 0, self._count)
-            return
+            return [work(*args, 0, self._count)]
         edges = [self._count * share // self._threads for share in range(self._threads + 1)]
         pool = _thread_pool(os.getpid())
         helpers = [pool.submit(work, *args, *edges[i : i + 2]) for i in range(1, self._threads)]
-        work(*args, *edges[:2])
-        for helper in helpers:
-            helper.result()
+        return [work(*args, *edges[:2]), *(helper.result() for helper in helpers)]
 
 
 def starting_positions(

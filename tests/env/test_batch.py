@@ -138,3 +138,11 @@ def test_limits():
             call()
     with pytest.raises(ValueError, match="Kalah"):
         BatchEnv(1, Rules(4)).reset(boards=[Board()])
+
+
+@pytest.mark.parametrize("game", [0, 39_999])
+def test_every_thread_checks_its_share_of_the_actions(game):
+    env, actions = BatchEnv(40_000, threads=2), np.zeros(40_000, np.int64)
+    actions[game] = 6
+    with pytest.raises(ValueError, match=f"game {game}: there is no pit 6"):
+        env.step(actions)
