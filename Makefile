@@ -7,7 +7,7 @@ SEED ?= 0
 PYTEST = -m pytest --numprocesses 2 --dist loadgroup
 LOCAL_RAY = RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 
-.PHONY: train test lint notebooks bench test-bounds test-oldest ecosystem
+.PHONY: train test test-slow lint notebooks bench test-bounds test-oldest ecosystem
 
 train: $(VENV)/.core
 	$(BIN)/kalah train ppo --out $(OUT) --seed $(SEED)
@@ -15,6 +15,9 @@ train: $(VENV)/.core
 
 test: lint
 	$(BIN)/python $(PYTEST)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python $(PYTEST) -m slow
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ def small_private_tables(tmp_path_factory):
 @pytest.fixture
 def kalah(capsys, tmp_path, monkeypatch):
     """Run the command in this process, in an empty folder: (exit status, output, errors)."""
-    from kalah_agents.cli.app import main
+    from kalah_cli.app import main
 
     monkeypatch.chdir(tmp_path)
 

@@ -1,35 +1,12 @@
-"""The notebooks, the example and the code in the docs all run."""
+"""The examples and the code in the docs all run."""
 
 import re
 import runpy
 
-import nbformat
 import pytest
 
 from kalah_agents import play_match
-from notebooks.refresh import execute
 from tests.reference import ROOT
-
-SMALL_BUDGETS = """
-minutes, games, budget = 0.02, 20, 2000
-start = "0,2,0,3,1,4/12/1,0,5,2,0,3/15 S"
-"""
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
-def test_notebook(path):
-    notebook = nbformat.read(path, as_version=4)
-    assert path.stat().st_size < 1_000_000
-    for cell in notebook.cells:
-        assert cell.cell_type != "code" or cell.execution_count, "run notebooks/refresh.py"
-        assert not re.search(r"from kalah_\w+\.", cell.source), "use only the public API"
-        if "parameters" in cell.metadata.get("tags", []):
-            cell.source += SMALL_BUDGETS
-    execute(notebook)
-    printed = [
-        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    assert "Not quite" not in "".join(printed)
 
 
 def test_the_readmes_example_plays_a_game_to_its_end():
@@ -38,7 +15,7 @@ def test_the_readmes_example_plays_a_game_to_its_end():
     assert names["env"].unwrapped.board.is_over
 
 
-@pytest.mark.parametrize("page", ["rules", "environments", "agents"])
+@pytest.mark.parametrize("page", ["rules", "environments", "agents", "solver"])
 def test_the_manuals_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
     assert blocks

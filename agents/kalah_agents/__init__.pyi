@@ -1,19 +1,19 @@
-from .agent import Agent
+from .agent import Agent, AgentError
 from .evaluation.analysis import Analysis, analyze
 from .evaluation.exploit import Exploit, exploit
 from .evaluation.grading import Grade, Mistake
 from .evaluation.match import MatchResult, play_match
+from .evaluation.plots import plot_game, plot_report_card
 from .evaluation.report_card import LADDER, ReportCard, evaluate
 from .evaluation.sampling import make_suite
 from .evaluation.statistics import Estimate
 from .evaluation.suite import Suite
-from .foreign import AgentError
 from .play.frames import save_gif
 from .play.widget import KalahWidget
-from .plots import plot_game, plot_learning_curves, plot_report_card, read_metrics
+from .players.spec import make_agent
+from .reporting.plots import plot_learning_curves, read_metrics
 from .solver.solution import Bounds, Solution
 from .solver.solver import Solver
-from .spec import make_agent
 from .tournament.report import plot_standings
 from .tournament.round_robin import run_tournament
 from .tournament.standings import Standings, load_tournament

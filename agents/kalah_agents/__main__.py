@@ -1,8 +1,6 @@
-"""`python -m kalah_agents` is the `kalah` command."""
+"""`python -m kalah_agents` starts the `kalah` command."""
 
-import sys
-
-from kalah_agents.cli.app import main
+import runpy
 
 if __name__ == "__main__":
-    sys.exit(main())
+    runpy.run_module("kalah_cli", run_name="__main__")

@@ -13,6 +13,14 @@ from kalah_env.engine.batch import Ints, sample
 from kalah_env.positions import live_positions
 
 
+class AgentError(ValueError):
+    """An agent raised, or answered with something that is not a legal move."""
+
+    @classmethod
+    def at(cls, name: str, board: Board, error: BaseException) -> "AgentError":
+        return cls(f"agent {name!r} failed in {board}: {type(error).__name__}: {error}")
+
+
 class Agent(ABC):
     """A player. Subclasses implement `choose`."""
 
@@ -34,6 +42,9 @@ class Agent(ABC):
 
     def act_batch(self, boards: Positions | Iterable[Board]) -> Ints:
         """An action for each of many unfinished positions."""
+        boards = boards if isinstance(boards, Positions) else list(boards)
+        if not len(boards):
+            return np.empty(0, np.int64)
         return self.choose(live_positions(boards, self.rules))
 
     def probabilities(self, board: Board) -> tuple[float, ...]:

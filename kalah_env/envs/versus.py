@@ -10,7 +10,6 @@ from kalah_env.board import Board
 from kalah_env.checks import one_of, positive_number, whole_number
 from kalah_env.engine.batch import OWN, PLAYER, Bools, Floats, Ints
 from kalah_env.envs.common import Scoring
-from kalah_env.hooks import load_hook
 from kalah_env.positions import (
     MAX_GAMES,
     Positions,
@@ -75,7 +74,8 @@ class Versus:
             mix = [(spec, 1.0) for spec in specs]
         if not mix:
             raise ValueError("the mix of opponents is empty")
-        make_agent = load_hook("make_agent")
+        from kalah_agents.players.spec import make_agent  # The one import that runs upwards.
+
         self._opponents = [
             make_agent(spec, seed=draw_key(self._rng), rules=self.rules) for spec, _ in mix
         ]

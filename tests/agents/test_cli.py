@@ -1,11 +1,9 @@
-import io
 import json
 from pathlib import Path
 
 import pytest
 
-from kalah_agents.cli.app import _COMMANDS
-from kalah_env import GameRecord
+from kalah_cli.app import _COMMANDS
 from tests.reference import DATA, TRAP
 
 SMALL = ("--pits", 4, "--seeds", 3)
@@ -14,7 +12,7 @@ SMALL = ("--pits", 4, "--seeds", 3)
 def test_help_loads_no_engine(python):
     code = """
 import sys
-from kalah_agents.cli.app import main
+from kalah_cli.app import main
 main(["--help"])
 print(sorted({"numba", "numpy", "torch"} & set(sys.modules)))
 """
@@ -71,12 +69,6 @@ def test_a_module_in_the_working_folder_plays_in_other_processes(kalah):
     assert (status, "my_players:last" in output) == (0, True)
 
 
-def test_bench_measures_both_sides(kalah):
-    rows = json.loads(kalah("bench", "envs", "--repeats", 1, "--seconds", 0.01, "--json")[1])
-    for row in rows["measurements"]:
-        assert row["ratio"] == row["per_second"] / row["peer_per_second"]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -97,31 +89,3 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(kalah, arguments, mess
     status, output, errors = kalah(*arguments)
     assert (status, output, list(Path().iterdir())) == (1, "", [])
     assert message in errors
-
-
-@pytest.mark.parametrize("side", ["south", "north"])
-def test_play_to_the_end_through_the_prompts(kalah, monkeypatch, side):
-    script = iter(["z", "", "undo", "hint", "FIRST", "undo"])
-
-    def answer(prompt):
-        if prompt.startswith("Analyze"):
-            return "Y"
-        typed = next(script, "FIRST")
-        return prompt.partition("(")[2][0].swapcase() if typed == "FIRST" else typed
-
-    monkeypatch.setattr("builtins.input", answer)
-    status, output, _ = kalah("play", "--opponent", "greedy", "--side", side, "--seed", 1, *SMALL)
-    record = GameRecord.load("game-1.txt")
-    assert (status, record.final.is_over, getattr(record, side)) == (0, True, "You")
-    for expected in ("is not a pit", "nothing to undo", "Try ", record.final.status(), "gave away"):
-        assert expected in output
-
-
-def test_closing_the_input_saves_the_game_beside_older_ones(kalah, monkeypatch):
-    Path("game-1.txt").write_text("mine")
-    monkeypatch.setattr("sys.stdin", io.StringIO("c\n"))
-    assert kalah("play")[0] == 0
-    assert (Path("game-1.txt").read_text(), GameRecord.load("game-2.txt").letters) == (
-        "mine",
-        ("c",),
-    )

@@ -6,9 +6,9 @@ from sb3_contrib import MaskablePPO
 from scipy.stats import chisquare
 
 from kalah_agents import AgentError, Solver, make_agent, play_match
-from kalah_agents.bench import openspiel, workloads
-from kalah_agents.search.deepening import INFINITE, look_ahead
 from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT
+from kalah_agents.solver.deepening import INFINITE, look_ahead
+from kalah_cli.speed import openspiel, workloads
 from kalah_env import Board, KalahVecEnv, Positions, Rules
 from tests import reference
 from tests.reference import TRAP

@@ -72,7 +72,7 @@ def test_a_finished_tournament_asks_no_agent_again(tmp_path):
 def test_games_of_other_shipped_weights_are_not_mixed_in(tmp_path, monkeypatch):
     size = {"games": 2, "positions": 0, "workers": 1}
     run_tournament(["pretrained"], tmp_path, **size)
-    monkeypatch.setattr("kalah_agents.networks.network.Network.tensors", lambda _: {})
+    monkeypatch.setattr("kalah_agents.models.network.Network.tensors", lambda _: {})
     with pytest.raises(ValueError, match="'pretrained' has changed"):
         run_tournament(["pretrained"], tmp_path, **size)
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from kalah_agents.bench.openspiel import GAME
+from kalah_cli.speed.openspiel import GAME
 from kalah_env import Board, IllegalMoveError, Positions, Rules
 from tests import reference
 

@@ -5,14 +5,14 @@ import pytest
 import torch
 
 from kalah_agents import Solver, Suite
-from kalah_agents.networks.encoding import encode
-from kalah_agents.networks.network import Network
+from kalah_agents.models.encoding import encode
+from kalah_agents.models.network import Network
 from kalah_env import Positions, Rules
 from kalah_train import AlphaZeroConfig, PPOConfig, train_alphazero, train_ppo
-from kalah_train.alphazero import selfplay
-from kalah_train.alphazero.replay import Replay
-from kalah_train.alphazero.trainer import AlphaZero
-from kalah_train.ppo.trainer import PPO, EncodedGames
+from kalah_train.algorithms.alphazero import selfplay
+from kalah_train.algorithms.alphazero.replay import Replay
+from kalah_train.algorithms.alphazero.trainer import AlphaZero
+from kalah_train.algorithms.ppo.trainer import PPO, EncodedGames
 from tests.reference import TRAP
 
 SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "batch_size": 512}

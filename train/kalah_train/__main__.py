@@ -1,8 +1,8 @@
-"""`python -m kalah_train ppo ...` is `kalah train ppo ...`."""
+"""`python -m kalah_train ppo ...` starts `kalah train ppo ...`."""
 
+import runpy
 import sys
 
-from kalah_agents.cli.app import main
-
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    sys.argv.insert(1, "train")
+    runpy.run_module("kalah_cli", run_name="__main__")

@@ -5,8 +5,8 @@ from typing import Any
 
 import kalah_train
 from kalah_env.checks import one_of
-from kalah_train.alphazero.config import AlphaZeroConfig
-from kalah_train.ppo.config import PPOConfig
+from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
+from kalah_train.algorithms.ppo.config import PPOConfig
 from kalah_train.runs.config import RunConfig
 
 CONFIGS: dict[str, type[RunConfig]] = {"ppo": PPOConfig, "alphazero": AlphaZeroConfig}

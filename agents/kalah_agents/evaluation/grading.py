@@ -9,7 +9,7 @@ from kalah_agents.agent import Agent
 from kalah_agents.evaluation.games import ask
 from kalah_agents.evaluation.statistics import Estimate, positive_mean, rate
 from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
-from kalah_agents.progress import progress_bar
+from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board
 from kalah_env.engine.batch import Bools, Ints
 

@@ -14,9 +14,9 @@ from kalah_agents.evaluation.games import (
     play_pairs,
 )
 from kalah_agents.evaluation.statistics import Estimate, paired_score
-from kalah_agents.progress import progress_bar
-from kalah_agents.spec import AgentLike, make_agent
-from kalah_agents.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import GameRecord, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import Ints

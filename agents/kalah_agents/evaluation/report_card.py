@@ -15,8 +15,8 @@ from kalah_agents.evaluation.match import (
 from kalah_agents.evaluation.sampling import MAX_POSITIONS
 from kalah_agents.evaluation.statistics import Estimate
 from kalah_agents.evaluation.suite import Suite, suite_for
-from kalah_agents.spec import AgentLike, make_agent
-from kalah_agents.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import Rules
 from kalah_env.checks import whole_number
 from kalah_env.files import PathLike

@@ -7,11 +7,11 @@ import numpy as np
 
 from kalah_agents.agent import Agent, RandomAgent
 from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions, Suite
-from kalah_agents.progress import progress_bar
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent, minimax_values
 from kalah_agents.solver.perfect import shared_solver
 from kalah_agents.solver.solver import Solver
-from kalah_agents.workers import Workers
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.positions import draw_key

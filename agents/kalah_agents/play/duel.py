@@ -2,7 +2,7 @@
 
 from kalah_agents.agent import Agent
 from kalah_agents.evaluation.games import ask
-from kalah_agents.spec import AgentLike, make_agent
+from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.board import Move
 

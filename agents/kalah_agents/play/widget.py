@@ -11,8 +11,8 @@ from kalah_agents.agent import Agent
 from kalah_agents.evaluation.match import rules_of
 from kalah_agents.play.duel import HINT_AGENT, Duel
 from kalah_agents.play.frames import Frame, move_frames, still
+from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_agents.solver.perfect import shared_solver
-from kalah_agents.spec import AgentLike, make_agent
 from kalah_env import Board, GameRecord, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from kalah_agents.progress import progress_bar
+from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.solver import Solver
 from kalah_env import Board, Rules
 

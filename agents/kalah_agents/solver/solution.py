@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from kalah_agents.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import Board, GameRecord
 from kalah_env.rules import SIDES
 

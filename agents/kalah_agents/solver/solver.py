@@ -8,7 +8,7 @@ from functools import partial
 from threading import RLock
 from typing import Any
 
-from kalah_agents.progress import progress_bar
+from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent
 from kalah_agents.solver import storage
 from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT, NODES, new_tables

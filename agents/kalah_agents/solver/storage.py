@@ -10,7 +10,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from kalah_agents.progress import progress_bar
+from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.endgame import MAX_TABLE_SEEDS, Shares, build_table, table_size
 from kalah_env import Rules
 from kalah_env.checks import whole_number

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from kalah_agents.agent import Agent
-from kalah_agents.spec import AgentLike, is_built_in, make_agent
+from kalah_agents.players.spec import AgentLike, is_built_in, make_agent
 from kalah_env import Board, Rules
 
 MAX_ENTRANTS = 200

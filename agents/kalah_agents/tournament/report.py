@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from kalah_agents.journal import write_csv, write_json
-from kalah_agents.page import write_page
-from kalah_agents.plots import draw_estimates, new_figure
+from kalah_agents.jobs.journal import write_csv, write_json
+from kalah_agents.reporting.page import write_page
+from kalah_agents.reporting.plots import draw_estimates, new_figure
 from kalah_agents.tournament.standings import Standings
 
 _METHOD = (

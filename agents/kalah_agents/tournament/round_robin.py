@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kalah_agents.agent import AgentError
 from kalah_agents.evaluation.games import Openings, draw_openings, pair_count, play_pairs
 from kalah_agents.evaluation.grading import examine
 from kalah_agents.evaluation.sampling import MAX_POSITIONS
 from kalah_agents.evaluation.suite import SolvedPositions, Suite, suite_for
-from kalah_agents.foreign import AgentError
-from kalah_agents.journal import Row, append_rows, claimed, read_header, read_rows, write_json
-from kalah_agents.progress import progress_bar
-from kalah_agents.spec import AgentLike
+from kalah_agents.jobs.journal import Row, append_rows, claimed, read_header, read_rows, write_json
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.players.spec import AgentLike
+from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.tournament import standings as stored
 from kalah_agents.tournament.entrants import Entrant, enter
 from kalah_agents.tournament.standings import Ledger, Standings
-from kalah_agents.workers import Workers
 from kalah_env import Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike

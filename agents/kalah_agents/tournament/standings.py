@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from kalah_agents.evaluation.report_card import shown
 from kalah_agents.evaluation.statistics import Estimate, paired_score
-from kalah_agents.journal import Row, read_header, read_rows
-from kalah_agents.tables import Table, Tabular
+from kalah_agents.jobs.journal import Row, read_header, read_rows
+from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.tournament.ratings import fit_ratings
 from kalah_env import Rules
 from kalah_env.files import PathLike

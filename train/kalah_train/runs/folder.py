@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from kalah_agents.journal import read_header, write_json
-from kalah_agents.networks.architectures import PLAIN
-from kalah_agents.networks.network import WEIGHTS_FILE
-from kalah_agents.plots import METRICS_FILE
+from kalah_agents.jobs.journal import read_header, write_json
+from kalah_agents.models.architectures import PLAIN
+from kalah_agents.models.network import WEIGHTS_FILE
+from kalah_agents.reporting.plots import METRICS_FILE
 from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_train.runs.config import RunConfig
 

@@ -15,15 +15,15 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 from torch.utils.tensorboard import SummaryWriter
 
-from kalah_agents.journal import claimed
-from kalah_agents.networks.network import WEIGHTS_FILE, Network
-from kalah_agents.plots import plot_learning_curves, save_figure
-from kalah_agents.progress import progress_bar
+from kalah_agents.jobs.journal import claimed
+from kalah_agents.models.network import WEIGHTS_FILE, Network
+from kalah_agents.reporting.plots import plot_learning_curves, save_figure
+from kalah_agents.reporting.progress import progress_bar
 from kalah_env.files import PathLike
-from kalah_train.models import network_from_state, network_state
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
 from kalah_train.runs.monitor import Monitor, shortfall
+from kalah_train.runs.state import network_from_state, network_state
 
 Metrics = dict[str, float]
 

@@ -6,8 +6,8 @@ from kalah_agents.evaluation.grading import examine
 from kalah_agents.evaluation.match import play_match
 from kalah_agents.evaluation.sampling import margins_of, sample_boards
 from kalah_agents.evaluation.suite import SolvedPositions, suite_for
-from kalah_agents.networks.network import Network
-from kalah_agents.networks.player import NetworkAgent
+from kalah_agents.models.network import Network
+from kalah_agents.players.networks import NetworkAgent
 from kalah_agents.solver.solver import Solver
 from kalah_agents.solver.storage import table_seeds_within
 from kalah_env import Positions, Rules

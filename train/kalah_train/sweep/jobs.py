@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from kalah_agents.evaluation.games import pair_count
 from kalah_agents.evaluation.report_card import evaluate
-from kalah_agents.journal import Row, append_rows, claimed, read_header, read_rows, write_json
-from kalah_agents.workers import Workers
+from kalah_agents.jobs.journal import Row, append_rows, claimed, read_header, read_rows, write_json
+from kalah_agents.jobs.workers import Workers
 from kalah_env.files import PathLike, write_atomically
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, settle_config

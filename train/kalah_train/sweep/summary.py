@@ -10,10 +10,10 @@ from scipy.stats import trim_mean
 
 from kalah_agents.evaluation.report_card import shown
 from kalah_agents.evaluation.statistics import Estimate
-from kalah_agents.journal import Row, write_csv, write_json
-from kalah_agents.page import write_page
-from kalah_agents.plots import plot_learning_curves
-from kalah_agents.tables import Table, Tabular
+from kalah_agents.jobs.journal import Row, write_csv, write_json
+from kalah_agents.reporting.page import write_page
+from kalah_agents.reporting.plots import plot_learning_curves
+from kalah_agents.reporting.tables import Table, Tabular
 
 SWEEP_VERSION = 1
 _RESAMPLES = 2000

@@ -1,0 +1,1 @@
+"""Result folders and workers, for tournaments and sweeps alike."""

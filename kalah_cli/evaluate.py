@@ -1,0 +1,44 @@
+"""The `eval` command."""
+
+import kalah_agents
+from kalah_agents.players.spec import make_agent
+from kalah_cli import options
+from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
+
+
+def evaluate(
+    agent: str,
+    /,
+    *,
+    games: int = 1000,
+    positions: int | None = None,
+    seed: Seed = 0,
+    against: tuple[str, ...] = (),
+    openings: options.Openings = "4",
+    suite: options.SuiteFile = None,
+    rules: RulesFlags = NO_RULES,
+    allow_pickle: AllowPickle = False,
+    json: Json = False,
+) -> None:
+    """Grade an agent against perfect play, and play it against the minimax ladder.
+
+    Args:
+        agent: An agent string, such as random, minimax:depth=6, a run folder or module:policy.
+        games: Games against each rung; 0 skips the ladder.
+        positions: Grade only this many of the suite's positions.
+        against: An opponent to use in place of the ladder. Repeat it for more.
+    """
+    player = make_agent(agent, allow_pickle=allow_pickle)
+    solved = kalah_agents.Suite.load(suite) if suite else None
+    card = kalah_agents.evaluate(
+        player,
+        games,
+        seed,
+        rules=rules.over(solved.rules if solved else player.rules),
+        ladder=[make_agent(spec, allow_pickle=allow_pickle) for spec in against]
+        or kalah_agents.LADDER,
+        openings=options.read_openings(openings),
+        suite=solved,
+        positions=positions,
+    )
+    show(card, json)

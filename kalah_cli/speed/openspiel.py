@@ -1,0 +1,82 @@
+"""OpenSpiel's side of each measurement."""
+
+import random
+from typing import Any
+
+import numpy as np
+import pyspiel
+from open_spiel.python import rl_environment
+from open_spiel.python.algorithms.minimax import alpha_beta_search
+
+from kalah_cli.speed.workloads import SEARCH_DEPTH, SIMULATIONS, Workload, search_openings
+from kalah_env import GameRecord
+
+GAME = pyspiel.load_game("mancala")
+_SOUTH_STORE, _NORTH_STORE = 7, 0
+
+
+def state_after(record: GameRecord) -> Any:
+    state = GAME.new_initial_state()
+    for board, action in zip(record.boards, record.actions, strict=False):
+        state.apply_action(1 + action + 7 * board.player)
+    return state
+
+
+def state_loop(arrays: bool) -> Workload:
+    """With `arrays` it hands over NumPy arrays, as our environments do; otherwise bare lists."""
+    rng = random.Random(0)
+
+    def run() -> int:
+        state, steps = GAME.new_initial_state(), 0
+        while not state.is_terminal():
+            observation, mask = state.observation_tensor(), state.legal_actions_mask()
+            if arrays:
+                np.array(observation, np.float32), np.array(mask, np.bool_)
+            state.apply_action(rng.choice(state.legal_actions()))
+            steps += 1
+        return steps
+
+    return run
+
+
+def rl_environment_play(arrays: bool) -> Workload:
+    env, rng = rl_environment.Environment(GAME), random.Random(0)
+    actions = GAME.num_distinct_actions()
+
+    def run() -> int:
+        step, steps = env.reset(), 0
+        while not step.last():
+            seen = step.observations
+            legal = seen["legal_actions"][seen["current_player"]]
+            if arrays:
+                np.array(seen["info_state"][seen["current_player"]], np.float32)
+                np.zeros(actions, np.bool_)[legal] = True
+            step = env.step([rng.choice(legal)])
+            steps += 1
+        return steps
+
+    return run
+
+
+def alpha_beta_moves() -> Workload:
+    states = list(map(state_after, search_openings()))
+
+    def south_lead(state: Any) -> float:
+        cells = state.observation_tensor(0)
+        return float(cells[_SOUTH_STORE] - cells[_NORTH_STORE])
+
+    def run() -> int:
+        for state in states:
+            sign = 1 - 2 * state.current_player()
+            alpha_beta_search(GAME, state, lambda s, sign=sign: sign * south_lead(s), SEARCH_DEPTH)
+        return len(states)
+
+    return run
+
+
+def mcts_simulations() -> Workload:
+    states = list(map(state_after, search_openings()))
+    bot = pyspiel.MCTSBot(
+        GAME, pyspiel.RandomRolloutEvaluator(1, 0), 1.4, SIMULATIONS, 1000, False, 0, False
+    )
+    return lambda: SIMULATIONS * len([bot.step(state) for state in states])

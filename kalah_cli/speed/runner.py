@@ -1,0 +1,125 @@
+"""Timing the workloads and tabulating them."""
+
+import importlib
+import os
+import platform
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_cli.speed import workloads as ours
+from kalah_cli.speed.workloads import Workload
+
+PARTS = ("envs", "search", "sizes", "solver", "torch")
+
+
+class Contest(NamedTuple):
+    name: str
+    workload: Workload
+    peer_name: str = "-"
+    peer: Workload | None = None
+
+
+class Measurement(NamedTuple):
+    name: str
+    per_second: float
+    peer: str
+    peer_per_second: float | None
+    ratio: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class Benchmark(Tabular):
+    measurements: tuple[Measurement, ...]
+    machine: str
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [each._asdict() for each in self.measurements]
+        return {"format_version": RESULT_VERSION, "machine": self.machine, "measurements": rows}
+
+    def sections(self) -> list[Table | str]:
+        rows = [
+            (name, f"{rate:,.0f}", peer, f"{other:,.0f}", f"{ratio:,.2f}")
+            if other
+            else (name, f"{rate:,.2f}", "-", "-", "-")
+            for name, rate, peer, other, ratio in self.measurements
+        ]
+        header = ("what", "a second", "beside", "a second", "ratio")
+        return [Table("Medians, on one thread unless stated", header, rows), self.machine]
+
+
+def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: str) -> Benchmark:
+    try:
+        peers = importlib.import_module("kalah_cli.speed.openspiel")
+    except ImportError:
+        peers = None
+    measurements = []
+    with progress_bar("Measuring", None, unit=" measurements") as bar:
+        for part in parts:
+            for contest in _contests(part, peers, device):
+                measurements.append(_measure(contest, repeats, seconds))
+                bar.update()
+    machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    missing = "" if peers else ". Install open_spiel to measure it too."
+    return Benchmark(tuple(measurements), machine + missing)
+
+
+def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
+    def beside(name: str, workload: str, *args: bool) -> tuple[Any, ...]:
+        return (name, getattr(peers, workload)(*args)) if peers else ()
+
+    if part == "envs":
+        for arrays, form in ((True, "arrays"), (False, "lists")):
+            loop = beside(f"pyspiel loop, {form}", "state_loop", arrays)
+            yield Contest("BatchEnv steps, 4,096 games", ours.batch_play(4096), *loop)
+            aec = beside(f"rl_environment, {form}", "rl_environment_play", arrays)
+            yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
+    elif part == "search":
+        minimax = ours.moves(f"minimax:depth={ours.SEARCH_DEPTH}")
+        name = f"minimax depth {ours.SEARCH_DEPTH} moves"
+        yield Contest(name, minimax, *beside("alpha_beta_search", "alpha_beta_moves"))
+        mcts = ours.moves(f"mcts:sims={ours.SIMULATIONS}", ours.SIMULATIONS)
+        yield Contest("mcts simulations", mcts, *beside("C++ MCTSBot", "mcts_simulations"))
+    elif part == "solver":
+        yield Contest("Kalah(6,4) solved", ours.solve_from_scratch())
+    elif part == "sizes":
+        for games in (1, 16, 256, 4096, 65_536, 1 << 20):
+            limit = "writing the outputs", ours.write_outputs(games)
+            yield Contest(f"BatchEnv steps, {games:,} games", ours.batch_play(games), *limit)
+        for games in (65_536, 1 << 20):
+            name, play = (
+                f"BatchEnv steps, {games:,} games, 2 threads",
+                partial(ours.batch_play, games),
+            )
+            yield Contest(name, play(threads=2), "1 thread", play())
+    else:
+        games = 65_536 if device == "cpu" else 1 << 22
+        for compiled in (False, True):
+            name = f"TorchBatchEnv steps, {games:,} games, {device}" + ", compiled" * compiled
+            play_torch = ours.torch_play(games, device, compiled)
+            yield Contest(name, play_torch, "BatchEnv", ours.batch_play(games))
+
+
+def _measure(contest: Contest, repeats: int, seconds: float) -> Measurement:
+    """The two sides take turns, so that a slow spell of the machine hits both."""
+    sides = [contest.workload] + ([contest.peer] if contest.peer else [])
+    for side in sides:
+        side()  # Compiles.
+    samples = [[_rate(side, seconds) for side in sides] for _ in range(repeats)]
+    rate, *peer = map(statistics.median, zip(*samples, strict=True))
+    if not peer:
+        return Measurement(contest.name, rate, contest.peer_name, None, None)
+    return Measurement(contest.name, rate, contest.peer_name, peer[0], rate / peer[0])
+
+
+def _rate(workload: Workload, seconds: float) -> float:
+    done, started = 0, time.perf_counter()
+    while True:
+        done += workload()
+        if (elapsed := time.perf_counter() - started) >= seconds:
+            return done / elapsed

@@ -1,0 +1,97 @@
+"""Our side of each measurement. A workload does a little work and returns how much."""
+
+import random
+from collections.abc import Callable
+
+import numpy as np
+
+from kalah_agents.players.spec import make_agent
+from kalah_env import BatchEnv, Board, GameRecord, Rules, kalah_v0
+
+Workload = Callable[[], int]
+
+OPENSPIEL_RULES = Rules(capture="standard")
+SEARCH_DEPTH = 8
+SIMULATIONS = 5000
+
+
+def search_openings(count: int = 8, sowings: int = 6) -> list[GameRecord]:
+    """The positions that both sides search from."""
+    rng, records = random.Random(0), []
+    for _ in range(count):
+        board, actions = Board(OPENSPIEL_RULES), []
+        for _ in range(sowings):
+            actions.append(rng.choice(board.legal_actions))
+            board = board.play(actions[-1])
+        records.append(GameRecord(actions, Board(OPENSPIEL_RULES)))
+    return records
+
+
+def batch_play(games: int, threads: int = 1) -> Workload:
+    env = BatchEnv(games, threads=threads)
+    env.reset(seed=0)
+    return lambda: len(env.step(env.sample_actions()).reward)
+
+
+def write_outputs(games: int) -> Workload:
+    """The limit: fill the arrays of a step, already allocated, and compute nothing."""
+    env = BatchEnv(games)
+    arrays = [array.reshape(-1).view(np.uint8) for array in (*env.reset(), env.sample_actions())]
+
+    def run() -> int:
+        for array in arrays:
+            array.fill(1)
+        return games
+
+    return run
+
+
+def torch_play(games: int, device: str, compile: bool) -> Workload:
+    import torch
+
+    from kalah_env import TorchBatchEnv
+
+    torch.set_num_threads(1)
+    env = TorchBatchEnv(games, device=device, compile=compile)
+    env.reset(seed=0)
+
+    def run() -> int:
+        for _ in range(10):
+            step = env.step(env.sample_actions())
+        step.reward[0].item()  # Wait for the device.
+        return 10 * games
+
+    return run
+
+
+def aec_play() -> Workload:
+    env, rng = kalah_v0.env(), random.Random(0)
+
+    def run() -> int:
+        env.reset()
+        steps = 0
+        for _ in env.agent_iter():
+            seen, _, terminated, _, _ = env.last()
+            env.step(None if terminated else rng.choice(seen["action_mask"].nonzero()[0].tolist()))
+            steps += not terminated
+        return steps
+
+    return run
+
+
+def solve_from_scratch() -> Workload:
+    """Kalah(6,4) from the start, with an empty transposition table and no book."""
+    from kalah_agents.solver.solver import Solver
+
+    keeps_table_open = Solver(progress=False)
+
+    def run() -> int:
+        Solver(keeps_table_open.rules, progress=False).value(Board())
+        return 1
+
+    return run
+
+
+def moves(spec: str, work_per_move: int = 1) -> Workload:
+    agent, boards = make_agent(spec, seed=0), [record.final for record in search_openings()]
+    return lambda: work_per_move * len([agent.act(board) for board in boards])
