@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,19 +13,23 @@ from kalah_env.engine import sowing
 from kalah_env.engine.sowing import State
 from kalah_env.pictures.svg import draw_svg
 from kalah_env.pictures.text import draw_text
+from kalah_env.position_text import read_position
 from kalah_env.rules import LETTERS, MAX_SEEDS, SIDES, Rules, rules_or_default
 
 Move = SupportsIndex | str
 
-_ROW = r"(\d{1,3}(?:[,; ]+\d{1,3})*)"
-_POSITION = re.compile(
-    rf"{_ROW} ?/ ?(\d{{1,3}}) ?/ ?{_ROW} ?/ ?(\d{{1,3}})[,;/ ]*(s|n|south|north)", re.I | re.A
-)
-
 
 @dataclass(frozen=True)
 class Sowing:
-    """What a move does. Cells are indices into `Board.cells`."""
+    """What a move does. Cells are indices into `Board.cells`.
+
+    Attributes:
+        origin: The cell that was lifted.
+        path: The cell that each seed fell into, in order.
+        captured: The seeds captured, the last one sown included.
+        extra_turn: Whether the mover moves again.
+        result: The position after the move.
+    """
 
     origin: int
     path: tuple[int, ...]
@@ -36,20 +39,36 @@ class Sowing:
 
 
 class Board:
-    """An immutable position. `Board()` is the start of Kalah(6,4)."""
+    """An immutable position. `Board(rules)` is the start of a game, by default of Kalah(6,4).
+
+    >>> board = Board().play("c").play(5)
+    >>> print(board)
+    4,4,0,5,5,0/2/5,5,5,5,4,4/0 N
+    >>> board.player, board.scores
+    (1, (2, 0))
+    """
 
     __slots__ = ("_rules", "_state")
 
     def __init__(self, rules: Rules | None = None) -> None:
         self._rules = rules = rules_or_default(rules)
+        if not rules.seeds:
+            raise ValueError(
+                f"{rules} has no starting position, as its seeds cannot be dealt evenly; "
+                "it can only be played from a position that you give"
+            )
         row = _pack([rules.seeds] * rules.pits)
         self._state: State = (row, row, 0, 0, 0)
 
     @classmethod
     def from_cells(cls, cells: Iterable[int], player: int = 0, rules: Rules | None = None) -> Board:
-        """A position from South's pits and store, then North's.
+        """A position from its seed counts. One with an empty row is swept.
 
-        Without `rules`, the size follows from the cells. A position with an empty row is swept.
+        Args:
+            cells: South's pits and store, then North's, in sowing order: `2 * pits + 2` counts.
+            player: The mover: 0 for South, 1 for North.
+            rules: The game that it must belong to. By default the size follows from the cells,
+                which may hold any total up to 255, and the capture rule is "empty".
         """
         counts = [whole_number("a cell's seed count", cell, 0, MAX_SEEDS) for cell in cells]
         player = whole_number("player", player, 0, 1)
@@ -69,23 +88,21 @@ class Board:
 
     @classmethod
     def parse(cls, text: str, rules: Rules | None = None) -> Board:
-        """Read `south pits/south store/north pits/north store mover`, as `str(board)` writes it."""
-        if not isinstance(text, str):
-            raise TypeError(f"a position's text must be a string, not {type(text).__name__}")
-        found = _POSITION.fullmatch(" ".join(text.split())) if len(text) <= 500 else None
-        if found is None:
-            raise ValueError(
-                f"cannot read the position {text[:80]!r}; write South's pits/South's store/"
-                f"North's pits/North's store, then S or N for the mover, like '{cls()}'"
-            )
-        south, north = (re.findall(r"\d+", found[group]) for group in (1, 3))
-        if len(south) != len(north):
-            raise ValueError(f"South has {len(south)} pits but North has {len(north)}")
-        cells = map(int, [*south, found[2], *north, found[4]])
-        return cls.from_cells(cells, "sn".index(found[5][0].lower()), rules)
+        """Read a position, as `str(board)` or the Kalah Game Protocol writes it.
+
+        Args:
+            text: `South's pits/South's store/North's pits/North's store mover`, or the protocol's
+                `<pits a side,South's store,North's store,pits...>`, in which South is to move.
+            rules: As in `from_cells`. Neither form names a capture rule.
+
+        >>> Board.parse("<3,0,0,3,1,0,1,1,1>")
+        Board.parse('3,1,0/0/1,1,1/0 S')
+        """
+        return cls.from_cells(*read_position(text), rules)
 
     @property
     def rules(self) -> Rules:
+        """The game that this position belongs to."""
         return self._rules
 
     @property
@@ -111,6 +128,7 @@ class Board:
 
     @property
     def is_over(self) -> bool:
+        """Whether the game has ended; every seed is then in a store."""
         return self._state[0] == 0
 
     @property
@@ -145,12 +163,17 @@ class Board:
         return pit
 
     def play(self, move: Move) -> Board:
-        """The position after a move, given as a pit number or letter."""
+        """The position after `move`: an action, counted from 0, or a pit's letter."""
         rules = self._rules
         return board_of(rules, sowing.play(rules.packed, self._state, self.action(move)))
 
     def explain(self, move: Move) -> Sowing:
-        """Where a move's seeds fall, what it captures and whether it earns another move."""
+        """Where the seeds of `move` fall, what it captures and whether it earns another move.
+
+        >>> sowing = Board().explain("c")
+        >>> sowing.path, sowing.extra_turn
+        ((3, 4, 5, 6), True)
+        """
         pit, half = self.action(move), self._rules.pits + 1
         origin = self.player * half + pit
         track = [(self.player * half + cell) % (2 * half) for cell in range(2 * half - 1)]
@@ -175,9 +198,16 @@ class Board:
         return draw_text(self.cells, self.status())
 
     def svg(self) -> str:
+        """The board as an SVG picture, which is how Jupyter shows it."""
         return draw_svg(self.cells, self.status())
 
     _repr_svg_ = svg
+
+    def _repr_png_(self) -> bytes:
+        """Jupyter shows no SVG from a notebook that it does not trust yet, but it shows this."""
+        from kalah_env.pictures.raster import draw_png
+
+        return draw_png(self.cells, self.status())
 
     def _pit_named(self, letter: str) -> int:
         letters = list(LETTERS[self.player][: self._rules.pits])
@@ -268,9 +298,4 @@ def _rules_for(cells: list[int]) -> Rules:
     pits, total = len(cells) // 2 - 1, sum(cells)
     if len(cells) % 2 or pits < 1:
         raise ValueError(f"{len(cells)} cells cannot be two equal rows of pits and two stores")
-    if total == 0 or total % (2 * pits):
-        raise ValueError(
-            f"this position has {total} seeds, stores included, but a game with {pits} pits a side "
-            f"has a multiple of {2 * pits}, such as {8 * pits}"
-        )
-    return Rules(pits, total // (2 * pits))
+    return Rules.for_total(total, pits)

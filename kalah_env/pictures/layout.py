@@ -40,10 +40,12 @@ class Hollow:
 
 
 def width_of(cells: Sequence[int]) -> int:
+    """The picture's width in pixels."""
     return PITCH * (len(cells) // 2 + 1) + 24
 
 
 def hollows(cells: Sequence[int]) -> list[Hollow]:
+    """Each of `Board.cells` in its place."""
     pits = len(cells) // 2 - 1
     placed = []
     for cell, count in enumerate(cells):

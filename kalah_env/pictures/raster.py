@@ -1,5 +1,6 @@
 """The board as pixels, with no display needed."""
 
+import io
 from collections.abc import Collection, Sequence
 
 from PIL import Image, ImageDraw, ImageFont
@@ -11,6 +12,7 @@ _ZOOM = 2  # Drawn large and reduced, as Pillow does not smooth shapes.
 
 
 def draw_image(cells: Sequence[int], caption: str, highlight: Collection[int] = ()) -> Image.Image:
+    """An RGB picture of `Board.cells`, with a ring round the cells in `highlight`."""
     width = layout.width_of(cells)
     image = Image.new("RGB", (width * _ZOOM, layout.HEIGHT * _ZOOM), layout.WOOD)
     draw = ImageDraw.Draw(image)
@@ -39,3 +41,10 @@ def draw_image(cells: Sequence[int], caption: str, highlight: Collection[int] = 
     caption = caption.replace("–", "-")  # Pillow's built-in font has no dash.
     write((width - length(caption)) / 2, layout.CAPTION_Y, caption, layout.INK)
     return image.reduce(_ZOOM)
+
+
+def draw_png(cells: Sequence[int], caption: str) -> bytes:
+    """The picture as a small PNG file, for notebooks to store."""
+    file = io.BytesIO()
+    draw_image(cells, caption).quantize(128, Image.Quantize.FASTOCTREE).save(file, "PNG")
+    return file.getvalue()

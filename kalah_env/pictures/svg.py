@@ -8,6 +8,7 @@ from kalah_env.pictures.layout import RADIUS
 
 
 def draw_svg(cells: Sequence[int], caption: str, highlight: Collection[int] = ()) -> str:
+    """A picture of `Board.cells`, with a ring round the cells in `highlight`."""
     width, height = layout.width_of(cells), layout.HEIGHT
     caption = html.escape(caption)
     return (

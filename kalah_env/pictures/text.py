@@ -6,6 +6,7 @@ from kalah_env.rules import LETTERS
 
 
 def draw_text(cells: Sequence[int], caption: str) -> str:
+    """`Board.cells` as six lines, North on top, ending with `caption`."""
     pits = len(cells) // 2 - 1
 
     def row(items: Iterable[object]) -> str:

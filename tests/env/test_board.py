@@ -1,14 +1,19 @@
 import copy
+import json
 import pickle
 import random
+from dataclasses import asdict, replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from kalah_agents import Solver, make_agent
 from kalah_cli.speed.openspiel import GAME
-from kalah_env import Board, IllegalMoveError, Positions, Rules
+from kalah_env import BatchEnv, Board, IllegalMoveError, Positions, Rules, kalah_v0
 from tests import reference
+
+SEVEN = Board.parse("3,1,0/0/1,1,1/0 S")
 
 
 @pytest.mark.parametrize("rules", reference.ALL_RULES, ids=str)
@@ -65,6 +70,37 @@ def test_position_text_as_people_type_it(text):
     assert Board.parse(text) == Board()
 
 
+def test_the_kalah_game_protocols_positions():
+    for text in ("<3,10,2,1,2,3,4,2,0>", "\u20393, 10, 2, 1, 2, 3, 4, 2, 0\u203a\r\n"):
+        assert Board.parse(text) == Board.parse("1,2,3/10/4,2,0/2 S")
+
+
+def test_rules_keep_their_stored_form_whatever_the_total():
+    assert asdict(Rules.for_total(48)) == {"pits": 6, "seeds": 4, "capture": "empty"}
+    rules = replace(SEVEN.rules, capture="standard")
+    assert rules == Rules.for_total(7, 3, "standard") != Rules.for_total(8, 3, "standard")
+    stored = json.loads(json.dumps(asdict(rules)))
+    for twin in (Rules(**stored), pickle.loads(pickle.dumps(rules)), eval(repr(rules))):
+        assert (twin, twin.total_seeds) == (rules, 7)
+    assert eval(repr(board := Board.parse(str(SEVEN), rules))) == board
+
+
+def searched_margin(board):
+    if board.is_over:
+        return board.margin(board.player)
+    children = map(board.play, board.legal_actions)
+    return max(searched_margin(c) * (1 if c.player == board.player else -1) for c in children)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [str(SEVEN), "1/0/1/1 N", "0,0/0/0,0/1 S", "2,0,3,1/120/1,4,0,1/123 N", "1,0,2/3/0,2,1/2 S"],
+)
+def test_any_total_is_solved(text):
+    board = Board.parse(text)
+    assert Solver(board.rules, memory_mb=4).value(board) == searched_margin(board)
+
+
 def test_an_unswept_final_position_is_swept():
     assert Board.parse("0,0,0,0,0,0/23/1,2,3,0,0,0/19 N").scores == (23, 25)
 
@@ -77,7 +113,16 @@ def test_an_unswept_final_position_is_swept():
         (lambda: Rules(6.0), "whole number"),
         (lambda: Rules(capture="standart"), "Did you mean 'standard'"),
         (lambda: Board("rules"), "Rules object"),
-        (lambda: Board.parse("4,4,4,4,4,5/0/4,4,4,4,4,4/0 S"), "49 seeds"),
+        (lambda: Board.parse("4,4,4,4,4,5/0/4,4,4,4,4,4/0 S", Rules()), "has 49"),
+        (lambda: Board.parse("200,1/0/55,0/0 S"), "from 1 to 255, not 256"),
+        (lambda: Board.parse("0/0/0/0 S"), "from 1 to 255, not 0"),
+        (lambda: Board.parse("<3,0,0,3,3,3,3,3>"), "has 9 numbers .* not 8"),
+        (lambda: Board.parse(f"<9{',1' * 20}>"), "pits must be from 1 to 8"),
+        (lambda: Board(SEVEN.rules), "no starting position"),
+        (lambda: BatchEnv(2, SEVEN.rules), "no starting position"),
+        (lambda: kalah_v0.env().reset(options={"board": SEVEN}), "7 seeds in all"),
+        (lambda: make_agent("pretrained").act(Board.parse("<6,1,0" + ",4" * 12 + ">")), "49 seeds"),
+        (lambda: replace(SEVEN.rules, seeds=1), "total of 7 seeds"),
         (lambda: Board.parse("4,4/0/4/4 S"), "2 pits but North has 1"),
         (lambda: Board.parse("4,4,4,4,4,4/0/4,4,4,4,4,4/0"), "S or N"),
         (lambda: Board.from_cells([5, -1, 2, 2]), "not -1"),
