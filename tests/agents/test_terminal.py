@@ -1,6 +1,7 @@
-"""`kalah play`."""
+"""`kalah play` and `kalah analyze`."""
 
 import io
+import json
 from pathlib import Path
 
 import pytest
@@ -36,3 +37,33 @@ def test_closing_the_input_saves_the_game_beside_older_ones(kalah, monkeypatch):
         "mine",
         ("c",),
     )
+
+
+@pytest.mark.parametrize(
+    ("side", "typed", "letter"),
+    [("south", " 3. ", "c"), ("north", "3", "C"), ("north", "10", "C"), ("south", "C", "c")],
+)
+def test_a_pit_is_typed_as_in_the_widget(kalah, monkeypatch, side, typed, letter):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"0\n7\n{typed}\n"))
+    start = f"4,4,4,4,4,4/0/4,4,4,4,4,4/0 {side}"
+    _, output, _ = kalah("play", "--side", side, "--start", start, "--opponent", "random")
+    assert GameRecord.load("game-1.txt").letters == (letter,)
+    assert output.count("is not a pit") == 2
+
+
+def test_analyze_reads_standard_input_files_and_numbers(kalah, monkeypatch):
+    def analyzed(*arguments):
+        status, output, errors = kalah("analyze", *arguments, "--json")
+        return errors if status else GameRecord.parse(json.loads(output)["record"]).letters
+
+    text = "<3,0,0,3,1,0,1,1,1>\r\nsouth: João\r\n1 3\r\n\r\n2 6\r\n".encode("utf-16")
+    Path("games").write_bytes(text)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(text)))
+    assert analyzed("-", "--game", 1) == ("a", "c")
+    assert analyzed("games", "--game", 2, "--capture", "standard") == ("b", "B")
+    assert "2 games" in analyzed("games")
+    assert "from 1 to 2" in analyzed("games", "--game", 3)
+    assert "no such file: game1" in analyzed("game1")
+    assert "unknown option --nubering" in analyzed("1", "--nubering", "pits")
+    assert "--numbering" in analyzed(1, "--pits", 2, "--seeds", 1)
+    assert analyzed(1, "--numbering", "pits", "--pits", 2, "--seeds", 1) == ("a",)

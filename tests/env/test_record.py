@@ -1,8 +1,14 @@
+import itertools
+import random
+
+import pyspiel
 import pytest
 
 from kalah_env import Board, GameRecord, Rules
+from kalah_env.record import as_record
 from tests.reference import DATA
 
+pytestmark = pytest.mark.filterwarnings("error")
 CLEAN = GameRecord("cfB")
 
 
@@ -19,6 +25,34 @@ CLEAN = GameRecord("cfB")
         "1. cf 2. B!?",
         "1) c\n\n2) f\n3) B\n",
         "c {a good\nstart} f (again) B # done",
+        "1 c f 2 B",
+        "1,c\n2,f\n3,B",
+        "c f\n\nB",
+        "3 6 9",
+        "3-6 9",
+        "3,6,2",
+        "362",
+        "36 2",
+        "[3, 6, 9]",
+        "3 6 9.",
+        "\uff13\u00a06\u20139",
+        "1. 3-6 2. 9",
+        "1 3\n2 6\n3 9",
+        "numbering: actions\n2 5 1",
+        "Game 1\n3 6 9\n1-0",
+        "c f B\n1/2-1/2",
+        "c f B ½-½",
+        "c f B 0-1",
+        "c f B\nResult: 1-0",
+        "c f B\nNorth resigns",
+        "c f B\n\nPlayed at the club",
+        "Ed - Abe\nc f B",
+        "Ed vs Abe\n2026-12-24\n\nMoves:\n3 6 9",
+        "Ed won by 6 seeds\nc f B",
+        "Kalah(6,4)\n==========\nc f B",
+        '[Event "Club night"]\n[Result "1-0"]\n\n1. c f 2. B 1-0',
+        "<6,0,0,4,4,4,4,4,4,4,4,4,4,4,4>\nc f B",
+        "第一局\nc f B",
         "My first game\n\nc f B",
         "Round 3, 2026/12/24\nc f B",
         "\ufeff# note\r\nRULES: Pits = 6, Seeds = 4\r\n\r\nc\tf\tB\r\n",
@@ -36,7 +70,36 @@ def test_moves_as_people_write_them(text, tmp_path):
         ("c c", "move 2.*empty"),
         ("c f x\nB", "line 1: 'x' is not a move"),
         ("c g", "move 2"),
-        ("2 5 1", "pit letters"),
+        ("2 5 1", "'c f B' as actions .* 'b E a' as pits .*--numbering"),
+        ("numbering: actions\n2 5 1-0", "with the result 1-0 .* 'Result: 1-0'"),
+        ("numbering: pits\n1 2\n2 3", "move numbers like '1.'"),
+        ("3 6 7", r"move 3 \(7\): North is to move"),
+        ("3 6 9 9", r"move 4 \(9\): pit B is empty, .* as board"),
+        ("[2, 5, 1, -1]", "'-1' is not a move"),
+        ("3.0 6.0 9.0", "move number"),
+        ("3 6 x9\n2", "'x9' is not a move"),
+        ("c 6 b", "'6' stands among letters"),
+        ("3 f B", "'3' stands among letters"),
+        ("c f 2", "'2' stands among letters"),
+        ("c f b\n\nd a", "2 games, the second from line 3"),
+        ("c f B\n\nd A", "2 games"),
+        ("3 6 2\n\n3 6 1", "2 games"),
+        ("c f b 1-0\nd a", "2 games"),
+        ("1. c 2. f\n1. d 2. a", "2 games"),
+        ("c f\nand then came\nb", "line 2: 'and' is not a move"),
+        ("Opening: cf\nb", "'Opening' is not a move"),
+        ("South: c f\nNorth: B\nd", "line 1: .* looks like moves"),
+        ("South: cf\nNorth: B\nd", "looks like moves"),
+        ("South: 3\nNorth: 2", "looks like moves"),
+        ("South: c\nSouth: f", "without the side's name"),
+        ("ed - abe\nc f b", "the players or moves"),
+        ("Kalah without empty capture\nc", "cannot tell which rules"),
+        ("A lead of 6 seeds thrown away\nc", "cannot tell which rules"),
+        ("Kalah(6,6)\nseeds: 4\nc", "seeds as both 4 and 6"),
+        ("Kalah(4,3)\nc\n\nSecond game\nc", "names no rules"),
+        ("numbering: pit\n3", "Did you mean 'pits'"),
+        ("Just a title", "'Just' is not a move"),
+        (b"PK\x03\x04\x00\x00", "not plain text"),
         ("rule: capture=standard\nc f", "line 1"),
         ("strat: 4,4,4,4,4,4/0/4,4,4,4,4,4/0 S\nc", "line 1"),
         ("rules: pit=4\nc", "Did you mean 'pits'"),
@@ -61,3 +124,151 @@ def test_version_1_opens():
     record = GameRecord.load(DATA / "record-v1.txt")
     assert (record.start.rules, record.south) == (Rules(4, 3, "standard"), "greedy")
     assert record.final.is_over
+
+
+@pytest.mark.parametrize(
+    ("title", "rules"),
+    [
+        ("Kalah(6,6) with standard capture", Rules(6, 6, "standard")),
+        ("Kalah (4, 3)", Rules(4, 3)),
+        ("# Kalah(6,6), standard capture", Rules(6, 6, "standard")),
+        ("Club final, Kalah 6x5, standard rules", Rules(6, 5, "standard")),
+        ("Mancala with four pits and 3 stones", Rules(4, 3)),
+        ("Six seeds per pit", Rules(6, 6)),
+        ("Game 2: pits=4 seeds=3", Rules(4, 3)),
+        ("rules: Kalah(5,3) with standard capture", Rules(5, 3, "standard")),
+        ("# unlike Kalah(6,6)\nrules: pits=4", Rules(4, 4)),
+    ],
+)
+def test_rules_named_in_a_title(title, rules):
+    assert GameRecord.parse(f"{title}\nc") == GameRecord("c", Board(rules))
+
+
+def test_names_that_could_be_pits_are_names():
+    assert GameRecord.parse("south: Ed\nnorth: Abe\nc f B") == GameRecord("cfB", None, "Ed", "Abe")
+    assert GameRecord.parse("south: A\nnorth: B\nc f B") == GameRecord("cfB", None, "A", "B")
+    saved = GameRecord("d", None, "c f", '[x "y"]')
+    assert GameRecord.parse(str(saved)) == saved
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["João", "É", "Zoë “the Ox” Müller", "Åsa Ødegård", "<*&^%>"])
+def test_files_as_editors_save_them(encoding, name, tmp_path):
+    (tmp_path / "game.txt").write_bytes(f"south: {name}\r\nc f B".encode(encoding))
+    assert GameRecord.load(tmp_path / "game.txt") == GameRecord("cfB", None, name)
+
+
+def random_game(rng, start, length=999):
+    board, actions = start, []
+    while not board.is_over and len(actions) < length:
+        actions.append(rng.choice(board.legal_actions))
+        board = board.play(actions[-1])
+    return GameRecord(actions, start)
+
+
+def spell(rng, record, notation):
+    """The record as someone might write it, in a notation and a style drawn at random."""
+    pits, turns = record.start.rules.pits, []
+    moves = zip(record.boards, record.actions, record.letters, strict=False)
+    for player, turn in itertools.groupby(moves, lambda move: move[0].player):
+        spellings = [
+            {
+                "letters": letter,
+                "lower": letter.lower(),
+                "upper": letter.upper(),
+                "actions": action,
+                "pits": action + 1,
+                "board": action + 1 + player * (pits + 1),
+            }
+            for _, action, letter in turn
+        ]
+        turns.append([str(spelling[notation]) for spelling in spellings])
+    within = rng.choice([" ", "-", ", ", *[""] * (notation != "board")])
+    label = rng.choice(["", "", "{}. ", "{}) ", "{}: "])
+    between = rng.choice([" ", "\n", "; ", "\t", " {so} ", " # so\n"])
+    body = between.join(label.format(n) + within.join(turn) for n, turn in enumerate(turns, 1))
+    rules = record.start.rules
+    heading = rng.choice(
+        [f"{rules}", f"rules: pits={pits} seeds={rules.seeds} capture={rules.capture}"]
+    )
+    title = rng.choice(["", "Ed - Abe\n", "Round 3, José against Zoë\n\n"])
+    result = {0: "1-0", 1: "0-1", None: "1/2-1/2"}[record.final.winner]
+    ending = rng.choice(["", "\n", f"\n{result}\n", f"\nResult: {result}"])
+    return f"{heading}\n{title}{body}{ending}".replace("\n", rng.choice(["\n", "\r\n"]))
+
+
+@pytest.mark.parametrize("notation", ["letters", "lower", "upper", "actions", "pits", "board"])
+def test_random_games_read_back_or_are_called_ambiguous(notation):
+    rng, read = random.Random(notation), 0
+    for _ in range(100):
+        rules = Rules(
+            rng.choice([3, 6, 6, 8]), rng.randint(2, 6), rng.choice(["empty", "standard"])
+        )
+        record = random_game(rng, Board(rules), rng.choice([1, 3, 8, 999]))
+        data = spell(rng, record, notation).encode(rng.choice(["utf-8", "utf-16", "cp1252"]))
+        try:
+            outcome = GameRecord.parse(data)
+        except ValueError as error:
+            outcome = str(error)
+        if isinstance(outcome, str):
+            assert "ambiguous" in outcome, data
+            assert " ".join(record.letters[:8]) in outcome
+            if "'1.'" in outcome:
+                continue
+            outcome = GameRecord.parse(data, numbering=notation)
+        else:
+            read += 1
+        assert outcome == record, data
+    assert read > 50
+
+
+def test_several_games_in_a_file(tmp_path):
+    rng = random.Random(0)
+    starts = [Board(), Board(Rules(4, 3, "standard")), Board.parse("3,1,0/0/1,1,1/0 N")]
+    games = [*(random_game(rng, start) for start in starts), GameRecord()]
+    (tmp_path / "games.txt").write_text("".join(map(str, games)), "utf-8")
+    assert GameRecord.load_all(tmp_path / "games.txt") == games
+    for text in (
+        "Game 1\n3 6 9\n\nGame 2\n4 8",
+        "c f B 1-0\nd A 0-1",
+        "Ed - Abe\nc f B\n\nAbe - Ed\nd A",
+        "Result: 1-0\nc f B\n\nnumbering: pits\nResult: 0-1\n4 1",
+    ):
+        assert GameRecord.parse_all(text) == [CLEAN, GameRecord("dA")]
+    small = GameRecord.parse_all("Kalah(4,3)\n\na\n\nb")
+    assert small == [GameRecord(move, Board(Rules(4, 3))) for move in "ab"]
+
+
+def test_signs_of_other_rules_are_pointed_out():
+    with pytest.warns(UserWarning, match="says '0-1', but its moves give 'South wins 4–3'"):
+        GameRecord.parse("start: 3,1,0/0/1,1,1/0 S\na c b c 0-1")
+    with pytest.raises(ValueError, match="legal with standard capture"):
+        GameRecord.parse("start: 1,0,2,0,0,0/18/3,0,0,5,0,1/18 S\na F A b")
+
+
+def test_openspiels_action_lists():
+    rng = random.Random(0)
+    for _ in range(50):
+        record = random_game(rng, Board(Rules(capture="standard")))
+        state = pyspiel.load_game("mancala").new_initial_state()
+        for action in record.to_openspiel():
+            assert action in state.legal_actions()
+            state.apply_action(action)
+        assert state.is_terminal()
+        assert GameRecord.from_openspiel(state.history()) == record
+    with pytest.raises(ValueError, match="lone seed"):
+        random_game(rng, Board()).to_openspiel()
+    with pytest.raises(ValueError, match="start from"):
+        GameRecord("a", Board(Rules(4))).to_openspiel()
+    with pytest.raises(ValueError, match=r"^move 3 \(2\): North is to move"):
+        GameRecord.from_openspiel([3, 6, 2])
+
+
+def test_a_file_is_told_from_moves(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    CLEAN.save("game-1.txt")
+    for game in ("game-1.txt", tmp_path / "game-1.txt", "cfB", "1.cf,2.B", "3-6-9", "c f B //x"):
+        assert as_record(game) == CLEAN
+    for name in ("game1", "a1", "my game.txt", "games/first", r"C:\games\one"):
+        with pytest.raises(FileNotFoundError, match="no such file"):
+            as_record(name)

@@ -8,6 +8,7 @@ from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.solver.perfect import shared_solver
 from kalah_agents.solver.solver import Solver
 from kalah_env import Board, GameRecord
+from kalah_env.record import RecordLike, as_record
 from kalah_env.rules import SIDES
 
 
@@ -16,7 +17,16 @@ def _result(margin: int) -> str:
 
 
 class MoveAnalysis(NamedTuple):
-    """Margins are the mover's, under perfect play from there on."""
+    """One move. Margins are the mover's, in seeds, under perfect play from there on.
+
+    Attributes:
+        number: The move's place in the game, from 1.
+        board: The position before it.
+        played: The action that was played.
+        played_margin: The final margin that it leads to.
+        best: A perfect action: `played`, if that is one.
+        best_margin: The final margin that `best` leads to.
+    """
 
     number: int
     board: Board
@@ -27,22 +37,31 @@ class MoveAnalysis(NamedTuple):
 
     @property
     def cost(self) -> int:
+        """The seeds of final margin that the move gave away."""
         return self.best_margin - self.played_margin
 
     @property
     def changes_result(self) -> bool:
+        """Whether it threw away a win or a draw."""
         return _result(self.best_margin) != _result(self.played_margin)
 
 
 @dataclass(frozen=True, repr=False)
 class Analysis(Tabular):
-    """`south_values` is South's exact final margin at the start and after each move."""
+    """What `analyze` found. It prints as a table.
+
+    Attributes:
+        record: The game.
+        moves: Each of its moves, in order.
+        south_values: South's exact final margin at the start and after each move.
+    """
 
     record: GameRecord
     moves: tuple[MoveAnalysis, ...]
     south_values: tuple[int, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The analysis as `kalah analyze --json` prints it."""
         moves = [
             move._asdict()
             | {"board": str(move.board), "cost": move.cost, "changes_result": move.changes_result}
@@ -56,6 +75,7 @@ class Analysis(Tabular):
         }
 
     def sections(self) -> list[Table | str]:
+        """The table and the sentence that it prints as."""
         rows = [
             (
                 move.number,
@@ -77,11 +97,18 @@ class Analysis(Tabular):
         return [Table(title, header, rows), f"{self.record.final.status()}. {'; '.join(costs)}."]
 
 
-def analyze(
-    game: GameRecord | str, *, solver: Solver | None = None, progress: bool = True
-) -> Analysis:
-    """Solve every position of a game, given as a record or its text."""
-    record = game if isinstance(game, GameRecord) else GameRecord.parse(game)
+def analyze(game: RecordLike, *, solver: Solver | None = None, progress: bool = True) -> Analysis:
+    """Solve every position of a game, to find what each move cost.
+
+    Args:
+        game: A `GameRecord`, its text, or the name of its file.
+        solver: A solver for the game's rules; by default one that the process shares.
+        progress: Whether long work shows a progress bar.
+
+    >>> analyze("start: 3,1,0/0/1,1,1/0 S\\nb").south_values
+    (1, -3)
+    """
+    record = as_record(game)
     solver = solver or shared_solver(record.start.rules)
     moves: list[MoveAnalysis] = []
     values = [solver.value(record.final) * (1 - 2 * record.final.player)]

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 from PIL.Image import Dither
 
-from kalah_env import Board, GameRecord
+from kalah_env import Board
 from kalah_env.files import PathLike, replacing
 from kalah_env.pictures.raster import draw_image
+from kalah_env.record import RecordLike, as_record
 from kalah_env.rules import SIDES
 
 _SEED_MS, _PAUSE_MS = 170, 750
 
 
 class Frame(NamedTuple):
+    """One picture: `Board.cells`, a caption, the cells to ring, and how long it stays."""
+
     cells: tuple[int, ...]
     caption: str
     highlight: tuple[int, ...] = ()
@@ -21,10 +24,12 @@ class Frame(NamedTuple):
 
 
 def still(board: Board, highlight: tuple[int, ...] = ()) -> Frame:
+    """A position at rest."""
     return Frame(board.cells, board.status(), highlight)
 
 
 def move_frames(board: Board, action: int) -> Iterator[Frame]:
+    """The pictures from `board` up to, but without, the position after `action`."""
     sowing, pits, cells = board.explain(action), board.rules.pits, list(board.cells)
     side, store = SIDES[board.player], board.player * (pits + 1) + pits
     title = f"{side} sows {board.letter(action)}"
@@ -49,9 +54,14 @@ def move_frames(board: Board, action: int) -> Iterator[Frame]:
         yield Frame(tuple(cells), "One row is empty: the other goes to its store", swept)
 
 
-def save_gif(game: GameRecord | str, path: PathLike) -> None:
-    """Save a game, given as a record or its text, as an animated GIF."""
-    record = game if isinstance(game, GameRecord) else GameRecord.parse(game)
+def save_gif(game: RecordLike, path: PathLike) -> None:
+    """Save a game as an animated GIF.
+
+    Args:
+        game: A `GameRecord`, its text, or the name of its file.
+        path: The file to write.
+    """
+    record = as_record(game)
     frames = [still(record.start)]
     for board, action in zip(record.boards, record.actions, strict=False):
         frames += move_frames(board, action)

@@ -1,11 +1,14 @@
 """A game at the terminal's prompt."""
 
+import unicodedata
+
 from kalah_agents.play.duel import Duel
-from kalah_env import IllegalMoveError
+from kalah_env import Board, IllegalMoveError
 from kalah_env.board import Move
+from kalah_env.notation.moves import first_number
 from kalah_env.rules import SIDES
 
-_HELP = "Type a pit's letter, or hint, undo or quit."
+_HELP = "Type a pit's letter or its number from 1, or hint, undo or quit."
 
 
 def play_in_terminal(duel: Duel) -> None:
@@ -44,12 +47,23 @@ def _take_turn(duel: Duel) -> bool:
             print("There is nothing to undo.")
         else:
             try:
-                _announce(duel, str(answer).upper() if duel.seat else str(answer))
+                _announce(duel, _typed_move(board, str(answer)))
             except IllegalMoveError as error:
                 print(f"{error}. {_HELP}")
             else:
                 return True
     return False
+
+
+def _typed_move(board: Board, typed: str) -> str:
+    """The letter meant by either case, by a number from 1, or by North's number on the board."""
+    typed, pits = unicodedata.normalize("NFKC", typed).strip("\ufeff.,;'\" "), board.rules.pits
+    letters = {
+        str(first_number(board, numbering) + action): board.letter(action)
+        for numbering in ("pits", "board")
+        for action in range(pits)
+    }
+    return letters.get(typed, typed.upper() if board.player else typed)
 
 
 def _announce(duel: Duel, move: Move) -> None:

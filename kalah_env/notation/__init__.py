@@ -1,0 +1,1 @@
+"""Reading game records as people write them: lines, then headings and moves, then games."""

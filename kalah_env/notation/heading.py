@@ -1,0 +1,106 @@
+"""The rules and start that a record names, in header lines or in the words of a title."""
+
+import re
+from collections.abc import Iterable
+
+from kalah_env.board import Board
+from kalah_env.checks import one_of
+from kalah_env.rules import Rules
+
+RULE_KEYS = ("pits", "seeds", "capture")
+NAME_KEYS = ("south", "north")
+HEADER_KEYS = ("kalah-record", "rules", *RULE_KEYS, "start", "numbering", *NAME_KEYS)
+
+_NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight")
+_COUNT = rf"(\d{{1,3}}|{'|'.join(_NUMBER_WORDS)})"
+_PITS, _SEEDS = "(?:pit|hole|house)s?", "(?:seed|stone|bean|counter)s?"
+# Each phrase, with the rules that its groups give. The first two are plain enough for a comment.
+_PHRASES = (
+    (r"(?:kalaha?|mancala)[ :,-]*(\d{1,3}) ?[x×,/] ?(\d{1,3})", ("pits", "seeds")),
+    (r"(standard|empty)[- ]captures?", ("capture",)),
+    (r"(\d) ?[x×] ?(\d{1,3})", ("pits", "seeds")),
+    (r"capture(?: rule)? ?[:= ] ?(standard|empty)", ("capture",)),
+    (r"(standard)(?= (?:rules|kalah|mancala)|\W*$)", ("capture",)),
+    (rf"{_COUNT}[- ]{_PITS}", ("pits",)),
+    (rf"(?<!by ){_COUNT}[- ]{_SEEDS}", ("seeds",)),
+    (r"pits ?[:=] ?(\d{1,3})", ("pits",)),
+    (r"seeds ?[:=] ?(\d{1,3})", ("seeds",)),
+)
+RULE_PHRASES = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES), re.I)
+_IN_COMMENTS = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES[:2]), re.I)
+_PLAIN_SEEDS = re.compile(
+    rf"\b{_PITS}\b|-{_SEEDS}|{_SEEDS} (?:each|per|a|in each)\b|seeds ?[:=]|\d ?[x×,/] ?\d|"
+    rf"(?:kalaha?|mancala)(?:,| with)? {_COUNT} {_SEEDS}",
+    re.I,
+)
+_UNCLEAR = re.compile(
+    r"\b(?:no|non|not|without)\b[- ](?:\w+[- ])?(?:captur|standard)|\boware\b", re.I
+)
+
+
+def header_number(key: str, header: dict[str, str], default: int) -> int:
+    """The whole number under `key`."""
+    if key in header and not re.fullmatch("[0-9]{1,9}", header[key]):
+        raise ValueError(f"'{key}' must be a whole number, not {header[key][:20]!r}")
+    return int(header.get(key, default))
+
+
+def named_rules(
+    header: dict[str, str], titles: Iterable[str], comments: Iterable[str]
+) -> dict[str, str]:
+    """The settings of `Rules` that a record gives. Comments count only if nothing else does."""
+    pairs = [(key, header[key]) for key in RULE_KEYS if key in header]
+    if "rules" in header:
+        pairs += _rules_line(header["rules"])
+    is_explicit = bool(pairs)
+    for title in titles:
+        found = _rules_in(title)
+        loose_count = "seeds" in dict(found) and not _PLAIN_SEEDS.search(title)
+        if not (_UNCLEAR.search(title) or loose_count):
+            pairs += found
+        elif not is_explicit:
+            raise ValueError(
+                f"cannot tell which rules the title {title[:60]!r} means; add a line such as "
+                "'rules: pits=6 seeds=4 capture=standard'"
+            )
+    if not pairs:
+        plain = " ".join(comment for comment in comments if not _UNCLEAR.search(comment))
+        pairs = [pair for found in _IN_COMMENTS.finditer(plain) for pair in _rules_in(found[0])]
+    settings: dict[str, str] = {}
+    for key, value in pairs:
+        if settings.setdefault(key, value.lower()) != value.lower():
+            raise ValueError(f"the record gives {key} as both {settings[key]} and {value[:20]}")
+    return settings
+
+
+def starting_board(settings: dict[str, str], start: str | None, default: Rules) -> Board:
+    """The position `start`, or else the usual one, under `default` amended by `settings`."""
+    size = default if start is None else Board.parse(start).rules
+    pits = header_number("pits", settings, size.pits)
+    capture = settings.get("capture", default.capture)
+    if "seeds" in settings or pits != size.pits:
+        rules = Rules(pits, header_number("seeds", settings, size.seeds or default.seeds), capture)
+    else:
+        rules = Rules.for_total(size.total_seeds, pits, capture)
+    return Board(rules) if start is None else Board.parse(start, rules)
+
+
+def _rules_line(text: str) -> list[tuple[str, str]]:
+    if "=" not in text and not re.sub(r"\b(?:with|and|rules)\b|\W", "", RULE_PHRASES.sub("", text)):
+        words = [word for pair in _rules_in(text) for word in pair]
+    else:
+        words = re.findall(r"[^\s,;=:]+", text)
+    if len(words) % 2 or not words:
+        raise ValueError("write the rules like 'rules: pits=6 seeds=4 capture=empty'")
+    keys = [one_of("rule", key, RULE_KEYS) for key in words[::2]]
+    return list(zip(keys, words[1::2], strict=True))
+
+
+def _rules_in(text: str) -> list[tuple[str, str]]:
+    keys = [key for _, keys in _PHRASES for key in keys]
+    return [
+        (key, str(_NUMBER_WORDS.index(value) + 1) if value in _NUMBER_WORDS else value)
+        for found in RULE_PHRASES.finditer(text.lower())
+        for key, value in zip(keys, found.groups(), strict=True)
+        if value
+    ]
