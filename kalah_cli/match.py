@@ -1,7 +1,9 @@
-"""The `match` command."""
+"""The `match` and `compare` commands."""
 
 import kalah_agents
+from kalah_agents.evaluation import comparison
 from kalah_agents.players.spec import make_agent
+from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
 
@@ -25,7 +27,40 @@ def match(
         opponent: Another one.
         games: An even number.
     """
-    first, second = (make_agent(spec, allow_pickle=allow_pickle) for spec in (agent, opponent))
-    played = rules.over(first.rules or second.rules)
     starts = options.read_openings(openings)
-    show(kalah_agents.play_match(first, second, games, seed, rules=played, openings=starts), json)
+    with output_to_stderr():
+        first, second = (make_agent(spec, allow_pickle=allow_pickle) for spec in (agent, opponent))
+        played = rules.over(first.rules or second.rules)
+        result = kalah_agents.play_match(first, second, games, seed, rules=played, openings=starts)
+    show(result, json)
+
+
+def compare(
+    first: str,
+    second: str,
+    /,
+    *,
+    split: str = "test",
+    positions: int | None = None,
+    seed: Seed = 0,
+    suite: options.SuiteFile = None,
+    rules: RulesFlags = NO_RULES,
+    allow_pickle: AllowPickle = False,
+    json: Json = False,
+) -> None:
+    """Grade two agents on the same solved positions, and give the paired differences.
+
+    Args:
+        first: An agent string.
+        second: Another one. Differences are the first's figure minus the second's.
+        split: test, for a reported figure, or validation, for choosing between the two.
+        positions: Use only this many positions.
+    """
+    solved = kalah_agents.Suite.load(suite) if suite else None
+    with output_to_stderr():
+        one, other = (make_agent(spec, allow_pickle=allow_pickle) for spec in (first, second))
+        played = rules.over(solved.rules if solved else one.rules or other.rules)
+        result = comparison.compare(
+            one, other, seed, rules=played, split=split, suite=solved, positions=positions
+        )
+    show(result, json)

@@ -4,20 +4,22 @@ import sys
 from pathlib import Path
 
 import kalah_agents
-from kalah_agents.players.spec import make_agent
+from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
-from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
+from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, show
+from kalah_env import Rules
 
 
 def tournament(
     *agents: str,
     out: Path | None = None,
-    games: int = 200,
+    games: int | None = None,
     positions: int | None = None,
-    seed: Seed = 0,
+    seed: int | None = None,
     anchor: str | None = None,
-    openings: options.Openings = "4",
+    openings: str | None = None,
     suite: options.SuiteFile = None,
+    move_seconds: float | None = None,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     rules: RulesFlags = NO_RULES,
@@ -26,31 +28,42 @@ def tournament(
 ) -> int:
     """Rate agents in a round robin. Run it again with the same folder to resume or add agents.
 
+    A flag that is left out is then the folder's.
+
     Args:
         agents: Agent strings.
         out: Folder for the games and the report.
-        games: Games in each pairing.
+        games: Games in each pairing (default 200).
         positions: Grade each agent on only this many positions; 0 skips grading.
+        seed: The same seed gives the same result (default 0).
         anchor: The agent rated 0. By default a ladder rung, which joins if none is entered.
+        openings: Random sowings before each game (default 4), 'drawn', or a suite file.
+        move_seconds: A bot that takes longer over a move, or never returns, is out.
     """
-    entrants = [
-        make_agent(spec, allow_pickle=allow_pickle) if spec.lower().endswith(".zip") else spec
-        for spec in agents
-    ]
-    standings = kalah_agents.run_tournament(
-        entrants,
-        out,
-        games,
-        seed,
-        rules=rules.given(),
-        openings=options.read_openings(openings),
-        anchor=anchor,
-        suite=suite,
-        positions=positions,
-        workers=workers,
-        ray=ray,
-    )
+    with output_to_stderr():
+        standings = kalah_agents.run_tournament(
+            agents,
+            out,
+            games,
+            seed,
+            rules=None if rules == NO_RULES else rules.over(_rules_in(out)),
+            openings=openings and options.read_openings(openings),
+            anchor=anchor,
+            suite=suite,
+            positions=positions,
+            move_seconds=move_seconds,
+            allow_pickle=allow_pickle,
+            workers=workers,
+            ray=ray,
+        )
     show(standings, json)
     if out is not None:
         print(f"Report: {out / 'report.html'}", file=sys.stderr)
     return 1 if standings.failures else 0
+
+
+def _rules_in(folder: Path | None) -> Rules | None:
+    from kalah_agents.tournament.ledger import open_folder
+
+    header = open_folder(folder).stored if folder else {}
+    return Rules(**header["rules"]) if header else None

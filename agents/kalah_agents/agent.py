@@ -1,8 +1,9 @@
 """What every player can do."""
 
+import contextlib
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -10,21 +11,50 @@ from kalah_env import Board, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import optional_seed
 from kalah_env.engine.batch import Ints, sample
-from kalah_env.positions import live_positions
+from kalah_env.positions import checked_actions, live_positions
+
+BOT_FAULTS = (Exception, SystemExit)
+"""What a user's code may raise without ending the program: `sys.exit()` is a fault too."""
 
 
 class AgentError(ValueError):
     """An agent raised, or answered with something that is not a legal move."""
 
     @classmethod
-    def at(cls, name: str, board: Board, error: BaseException) -> "AgentError":
-        return cls(f"agent {name!r} failed in {board}: {type(error).__name__}: {error}")
+    def at(cls, name: str, board: Board | str, error: BaseException) -> "AgentError":
+        """The error for agent `name`, which raised `error` in a position or a named method."""
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, SystemExit):
+            cause = f"it called sys.exit({'' if error.code is None else repr(error.code)})"
+        return cls(f"agent {name!r} failed in {board}: {cause}")
+
+
+@contextlib.contextmanager
+def blamed_on(name: str, where: Board | str) -> Iterator[None]:
+    """Turn whatever is raised inside into an `AgentError` of agent `name`, saying `where`."""
+    try:
+        yield
+    except AgentError:
+        raise
+    except BOT_FAULTS as error:
+        raise AgentError.at(name, where, error) from error
 
 
 class Agent(ABC):
-    """A player. Subclasses implement `choose`."""
+    """A player. Subclasses implement `choose`, and may override `seed` and `new_game`.
+
+    Args:
+        seed: Makes its random choices repeatable.
+
+    >>> class FirstPit(Agent):
+    ...     def choose(self, positions):
+    ...         return positions.action_mask.argmax(axis=1)
+    >>> FirstPit().act(Board())
+    0
+    """
 
     name = "agent"
+    """What results and errors call it."""
     rules: Rules | None = None
     """The only rules it can play, or None if it plays any."""
     deterministic = False
@@ -33,28 +63,71 @@ class Agent(ABC):
     def __init__(self, seed: int | None = None) -> None:
         self._random = random.Random(optional_seed(seed))
 
+    @abstractmethod
+    def choose(self, positions: Positions) -> Ints:
+        """Actions, shape (n,), for n positions that `act_batch` has checked."""
+
     def seed(self, seed: int | None) -> None:
+        """Restart its random choices from `seed`, or from fresh entropy if that is None."""
         self._random = random.Random(optional_seed(seed))
 
+    def new_game(self) -> None:  # noqa: B027
+        """Hear that a game begins. An agent that overrides this gets one game at a time."""
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it keeps state through a game, so that games must not be interleaved."""
+        return type(self).new_game is not Agent.new_game
+
     def act(self, board: Board) -> int:
-        """The action for one position."""
+        """The action for one unfinished `board`."""
         return int(self.act_batch([board])[0])
 
     def act_batch(self, boards: Positions | Iterable[Board]) -> Ints:
-        """An action for each of many unfinished positions."""
+        """Actions, shape (n,), for n unfinished `boards`."""
         boards = boards if isinstance(boards, Positions) else list(boards)
         if not len(boards):
             return np.empty(0, np.int64)
         return self.choose(live_positions(boards, self.rules))
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
-        """A probability per action. An agent with no policy of its own puts all on its choice."""
+        """A probability per action in `board`. With no policy of its own, all is on its choice."""
         checked_board(board, self.rules, live=True)
         return tuple(np.eye(board.rules.pits)[self.act(board)].tolist())
 
-    @abstractmethod
-    def choose(self, positions: Positions) -> Ints:
-        """Answer positions that `act_batch` has checked."""
+    def answer(self, positions: Positions) -> Ints:
+        """`act_batch` as a referee calls it: legal actions, shape (n,), for n `positions`.
+
+        Raises:
+            AgentError: With the agent's name and the position, whatever went wrong.
+        """
+        try:
+            return self._legal_actions(positions)
+        except AgentError:
+            raise
+        except BOT_FAULTS as error:
+            for index in range(len(positions) if len(positions) > 1 else 0):
+                self.answer(positions[index : index + 1])  # Finds the position at fault.
+            raise AgentError.at(self.name, positions[0], error) from error
+
+    def reseed(self, seed: int | None) -> None:
+        """`seed` as a referee calls it. A failure is an `AgentError`.
+
+        An overridden `seed` gets 32 bits, the most that `numpy.random.seed` takes.
+        """
+        if seed is not None and type(self).seed is not Agent.seed:
+            seed %= 1 << 32
+        with blamed_on(self.name, f"seed({seed})"):
+            self.seed(seed)
+
+    def begin_game(self) -> None:
+        """`new_game` as a referee calls it. A failure is an `AgentError`."""
+        with blamed_on(self.name, "new_game()"):
+            self.new_game()
+
+    def _legal_actions(self, positions: Positions) -> Ints:
+        actions = self.act_batch(positions)
+        return checked_actions(positions.rules, positions.packed, actions, allow_empty=False)[0]
 
     def _key(self) -> int:
         """Random state to hand to a kernel."""
@@ -70,10 +143,12 @@ class RandomAgent(Agent):
     name = "random"
 
     def choose(self, positions: Positions) -> Ints:
+        """A random legal action, shape (n,), in each of n `positions`."""
         actions = np.empty(len(positions), np.int64)
         sample(positions.packed, self._key(), actions, 0, actions.size)
         return actions
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
+        """The same probability for each legal action in `board`."""
         mask = live_positions([board]).action_mask[0]
         return tuple((mask / mask.sum()).tolist())

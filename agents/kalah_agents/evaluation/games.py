@@ -1,17 +1,16 @@
 """Playing pairs of games between two agents, many at once."""
 
-import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from kalah_agents.agent import Agent, AgentError
+from kalah_agents.agent import Agent
 from kalah_agents.evaluation.suite import suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Ints
-from kalah_env.positions import checked_actions, live_positions
+from kalah_env.positions import live_positions
 
 MAX_GAMES = 1_000_000
 PAIRS_AT_ONCE = 50
@@ -23,13 +22,14 @@ Openings = int | str | Positions | Iterable[Board]
 class PlayedGames(NamedTuple):
     """Games 2k and 2k + 1 share opening k. The first agent is South in the even one."""
 
-    margins: Ints  # The first agent's.
+    margins: Ints
+    """The first agent's final margin in each game, shape (games,)."""
     moves: list[str]
-    seconds: tuple[float, float]
-    decisions: tuple[int, int]
+    """The letters of each game's moves."""
 
 
 def pair_count(games: object) -> int:
+    """Half of `games`, which must be an even number."""
     count = whole_number("games", games, 2, MAX_GAMES)
     if count % 2:
         raise ValueError(f"games must be even, not {count}: each opening is played from both seats")
@@ -37,7 +37,7 @@ def pair_count(games: object) -> int:
 
 
 def draw_openings(openings: Openings, pairs: int, rules: Rules, seed: int) -> Positions:
-    """One opening per pair. More pairs under the same seed begin with the same openings."""
+    """An opening for each of `pairs`. More pairs under the same `seed` begin with the same ones."""
     rng = np.random.default_rng(seed)
     if isinstance(openings, str) and openings.strip().isdecimal():
         openings = int(openings)
@@ -56,50 +56,51 @@ def draw_openings(openings: Openings, pairs: int, rules: Rules, seed: int) -> Po
 
 
 def ask(agent: Agent, positions: Positions) -> Ints:
-    """The agent's legal actions, or an `AgentError` with its name and the position."""
-    try:
-        return _legal_answer(agent, positions)
-    except AgentError:
-        raise
-    except Exception as batch_error:
-        for index, board in enumerate(positions):
-            try:
-                _legal_answer(agent, positions[index : index + 1])
-            except Exception as error:
-                raise AgentError.at(agent.name, board, error) from error
-        raise AgentError.at(agent.name, positions[0], batch_error) from batch_error
-
-
-def _legal_answer(agent: Agent, positions: Positions) -> Ints:
-    answer = agent.act_batch(positions)
-    return checked_actions(positions.rules, positions.packed, answer, allow_empty=False)[0]
+    """Legal actions, shape (n,), or an `AgentError` with the agent's name and the position."""
+    return agent.answer(positions)
 
 
 def play_pairs(
     agents: tuple[Agent, Agent], openings: Positions, on_finished: Callable[[int], object] = int
 ) -> PlayedGames:
-    count = 2 * len(openings)
-    games = np.arange(count)
-    positions = openings[games // 2]
-    margins = np.zeros(count, np.int64)
+    """Play each of `openings` from both seats, and call `on_finished` with the games that end.
+
+    The games advance together, unless one of the `agents` remembers its game.
+    """
+    games = np.arange(2 * len(openings))
+    batches = games[:, None] if any(agent.remembers for agent in agents) else [games]
+    parts = [
+        _play_together(agents, openings[batch // 2], batch & 1, on_finished) for batch in batches
+    ]
+    return joined(parts)
+
+
+def joined(parts: list[PlayedGames]) -> PlayedGames:
+    """The games of all `parts`, in order."""
+    margins = np.concatenate([part.margins for part in parts])
+    return PlayedGames(margins, [game for part in parts for game in part.moves])
+
+
+def _play_together(
+    agents: tuple[Agent, Agent], positions: Positions, seats: Ints, finish: Callable[[int], object]
+) -> PlayedGames:
+    """A game from each position, with the first agent in `seats`."""
+    for agent in agents:
+        agent.begin_game()
+    games = np.arange(seats.size)
+    margins = np.zeros(seats.size, np.int64)
     letters = []
-    seconds, decisions = [0.0, 0.0], [0, 0]
     while games.size:
-        movers = positions.player ^ (games & 1)
+        movers = positions.player ^ seats[games]
         actions = np.empty(games.size, np.int64)
         for index, agent in enumerate(agents):
-            theirs = np.flatnonzero(movers == index)
-            if theirs.size:
-                started = time.perf_counter()
-                actions[theirs] = ask(agent, positions[theirs])
-                seconds[index] += time.perf_counter() - started
-                decisions[index] += theirs.size
-        letters.append(np.full(count, ord(" "), np.uint8))
+            if (theirs := np.flatnonzero(movers == index)).size:
+                actions[theirs] = agent.answer(positions[theirs])
+        letters.append(np.full(seats.size, ord(" "), np.uint8))
         letters[-1][games] = actions + np.where(positions.player, ord("A"), ord("a"))
         positions = positions.play(actions)
-        margins[games] = positions.margin(games & 1)
+        margins[games] = positions.margin(seats[games])
         going_on = ~positions.is_over
-        on_finished(games.size - int(going_on.sum()))
+        finish(games.size - int(going_on.sum()))
         games, positions = games[going_on], positions[going_on]
-    moves = [row.tobytes().decode().rstrip() for row in np.stack(letters, axis=1)]
-    return PlayedGames(margins, moves, (seconds[0], seconds[1]), (decisions[0], decisions[1]))
+    return PlayedGames(margins, [row.tobytes().decode().rstrip() for row in np.stack(letters, 1)])

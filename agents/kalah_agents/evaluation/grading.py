@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.games import ask
 from kalah_agents.evaluation.statistics import Estimate, positive_mean, rate
 from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
 from kalah_agents.reporting.progress import progress_bar
@@ -18,7 +18,16 @@ _STAGES = ("opening", "middle game", "endgame")
 
 
 class Grade(NamedTuple):
-    """The three measures on some positions; None where there are too few to measure."""
+    """The three measures on some positions; None where there are too few to measure.
+
+    Attributes:
+        positions: How many were graded.
+        critical: In how many of them some move turns a win into a draw or loss, or a draw into a
+            loss.
+        optimal_rate: The share of positions where the chosen move has the best margin.
+        regret: The best margin minus the chosen move's, in seeds, averaged.
+        blunder_rate: The share of critical positions where the chosen move spoils the result.
+    """
 
     positions: int
     critical: int
@@ -27,6 +36,7 @@ class Grade(NamedTuple):
     blunder_rate: Estimate | None
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields for JSON."""
         return {
             name: field._asdict() if isinstance(field, Estimate) else field
             for name, field in self._asdict().items()
@@ -34,7 +44,15 @@ class Grade(NamedTuple):
 
 
 class Mistake(NamedTuple):
-    """Margins are the mover's, under perfect play from there on."""
+    """A move that cost seeds. Margins are the mover's, under perfect play from there on.
+
+    Attributes:
+        board: The position.
+        played: The agent's action.
+        played_margin: The final margin after it.
+        best: A best action.
+        best_margin: The final margin after that.
+    """
 
     board: Board
     played: int
@@ -45,31 +63,47 @@ class Mistake(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What an agent played in each solved position."""
+    """The `actions`, shape (n,), that an agent played in n `solved` positions."""
 
     solved: SolvedPositions
     actions: Ints
 
     @property
     def best(self) -> Ints:
+        """The margin of a best move in each position, shape (n,)."""
         return np.asarray(self.solved.margins.max(axis=1))
 
     @property
     def achieved(self) -> Ints:
+        """The margin of the move played in each position, shape (n,)."""
         return self.solved.margins[np.arange(self.actions.size), self.actions]
 
-    def grade(self, among: Bools | None = None) -> Grade:
+    @property
+    def critical(self) -> Bools:
+        """Whether some move spoils the result in each position, shape (n,)."""
         margins, best = self.solved.margins, self.best
-        among = np.ones(best.size, np.bool_) if among is None else among
         worst = np.where(margins == ILLEGAL, best[:, None], margins).min(axis=1)
-        critical = among & (np.sign(worst) < np.sign(best))
-        regret = (best - self.achieved)[among]
-        blunders = (np.sign(self.achieved) < np.sign(best))[critical]
+        return np.asarray(np.sign(worst) < np.sign(best))
+
+    def samples(self, among: Bools | None = None) -> dict[str, NDArray[Any]]:
+        """What each measure averages, over all positions or those `among`, shape (n,), marks."""
+        best, achieved = self.best, self.achieved
+        among = np.ones(best.size, np.bool_) if among is None else among
+        return {
+            "optimal_rate": (achieved == best)[among],
+            "regret": (best - achieved)[among],
+            "blunder_rate": (np.sign(achieved) < np.sign(best))[among & self.critical],
+        }
+
+    def grade(self, among: Bools | None = None) -> Grade:
+        """The grade on all positions, or on those that `among`, shape (n,), marks."""
+        optimal, regret, blunders = self.samples(among).values()
         return Grade(
-            regret.size, blunders.size, rate(regret == 0), positive_mean(regret), rate(blunders)
+            regret.size, blunders.size, rate(optimal), positive_mean(regret), rate(blunders)
         )
 
     def by_stage(self) -> dict[str, Grade]:
+        """By how many thirds of the seeds are in the stores."""
         positions = self.solved.positions
         stores = positions.observation[:, positions.rules.pits :: positions.rules.pits + 1]
         banked = stores.sum(axis=1) / positions.rules.total_seeds
@@ -100,10 +134,12 @@ class Answers:
 
 
 def examine(agent: Agent, solved: SolvedPositions, progress: bool = False) -> Answers:
-    actions = []
+    """Ask `agent` for a move in each `solved` position. To one that remembers, each is a game."""
+    actions, at_once = [], 1 if agent.remembers else _POSITIONS_AT_ONCE
     with progress_bar("Grading", len(solved), progress, unit=" positions") as bar:
-        for first in range(0, len(solved), _POSITIONS_AT_ONCE):
-            actions.append(ask(agent, solved.positions[first : first + _POSITIONS_AT_ONCE]))
+        for first in range(0, len(solved), at_once):
+            agent.begin_game()
+            actions.append(agent.answer(solved.positions[first : first + at_once]))
             bar.update(actions[-1].size)
     return Answers(solved, np.concatenate(actions))
 

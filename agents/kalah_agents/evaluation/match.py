@@ -1,5 +1,6 @@
 """A match between two agents."""
 
+import functools
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ from kalah_agents.evaluation.games import (
     PAIRS_AT_ONCE,
     Openings,
     draw_openings,
+    joined,
     pair_count,
     play_pairs,
 )
-from kalah_agents.evaluation.statistics import Estimate, paired_score
+from kalah_agents.evaluation.statistics import Estimate, evidence_units, paired_score
 from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
@@ -26,6 +28,8 @@ MATCH_COLUMNS = ("opponent", "score [95% interval]", "W-D-L", "as South", "as No
 
 
 class Tally(NamedTuple):
+    """How many games were won, drawn and lost."""
+
     wins: int
     draws: int
     losses: int
@@ -36,7 +40,16 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatchResult(Tabular):
-    """From the side of `agent`, which is South in the even games and North in the odd ones."""
+    """From the side of `agent`, which is South in the even games and North in the odd ones.
+
+    Attributes:
+        agent: The name of the agent whose side the figures take.
+        opponent: The other's name.
+        seed: Of the openings and both agents' random choices.
+        openings: Where games 2k and 2k + 1 started, for each k.
+        margins: The agent's final margin in each game, shape (games,).
+        moves: The letters of each game's moves.
+    """
 
     agent: str
     opponent: str
@@ -47,11 +60,14 @@ class MatchResult(Tabular):
 
     @property
     def games(self) -> int:
+        """How many games were played."""
         return self.margins.size
 
-    @property
+    @functools.cached_property
     def estimate(self) -> Estimate:
-        return paired_score((np.sign(self.margins).reshape(-1, 2).mean(axis=1) + 1) / 2)
+        """The score with its 95% interval. A repeated opening counts as evidence once."""
+        units = evidence_units(self.openings, zip(self.moves[::2], self.moves[1::2], strict=True))
+        return paired_score((np.sign(self.margins).reshape(-1, 2).mean(axis=1) + 1) / 2, units)
 
     @property
     def score(self) -> float:
@@ -60,26 +76,35 @@ class MatchResult(Tabular):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The score's 95% interval, over opening pairs."""
+        """The score's 95% interval."""
         return self.estimate[1:]
 
     @property
     def wins(self) -> int:
+        """Games that the agent won."""
         return self.tally().wins
 
     @property
     def draws(self) -> int:
+        """Games that were drawn."""
         return self.tally().draws
 
     @property
     def losses(self) -> int:
+        """Games that the agent lost."""
         return self.tally().losses
 
     @property
     def distinct_games(self) -> int:
+        """How many games differ in their opening or their moves."""
         return len(
             set(zip(list(self.openings) * 2, self.moves[::2] + self.moves[1::2], strict=True))
         )
+
+    @property
+    def distinct_openings(self) -> int:
+        """How many different positions the games started from."""
+        return len(set(self.openings))
 
     def tally(self, seat: int | None = None) -> Tally:
         """Wins, draws and losses in all games, or in those played as South (0) or North (1)."""
@@ -87,11 +112,13 @@ class MatchResult(Tabular):
         return Tally(int((margins > 0).sum()), int((margins == 0).sum()), int((margins < 0).sum()))
 
     def record(self, game: int) -> GameRecord:
+        """The record of one `game`, counted from 0."""
         game = whole_number("game", game, 0, self.games - 1)
         names = (self.opponent, self.agent) if game % 2 else (self.agent, self.opponent)
         return GameRecord(self.moves[game], self.openings[game // 2], *names)
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             "format_version": RESULT_VERSION,
             "agent": self.agent,
@@ -106,15 +133,29 @@ class MatchResult(Tabular):
             "as_north": self.tally(1)._asdict(),
             "mean_margin": float(self.margins.mean()),
             "distinct_games": self.distinct_games,
+            "distinct_openings": self.distinct_openings,
         }
 
     def row(self) -> tuple[object, ...]:
+        """Its cells in a table of matches, under `MATCH_COLUMNS`."""
         tallies = self.tally(), self.tally(0), self.tally(1)
         return self.opponent, f"{self.estimate:.3f}", *tallies, self.distinct_games
 
-    def sections(self) -> list[Table]:
+    def sections(self) -> list[Table | str]:
+        """Its table, and a note if repeats leave less evidence than there are games."""
         title = f"{self.agent}, {self.games:,} games of {self.openings.rules}"
-        return [Table(title, MATCH_COLUMNS, [self.row()])]
+        parts: list[Table | str] = [Table(title, MATCH_COLUMNS, [self.row()])]
+        openings, pairs = self.distinct_openings, len(self.openings)
+        if openings == 1 and self.distinct_games < self.games:
+            parts.append(
+                f"Only {self.distinct_games:,} of the games are distinct, and the interval counts "
+                "those alone. More openings would give more evidence."
+            )
+        elif 1 < openings < pairs:
+            parts.append(
+                f"The interval counts the {openings:,} distinct openings of these {pairs:,} pairs."
+            )
+        return parts
 
 
 def rules_of(rules: Rules | None, *agents: Agent) -> Rules:
@@ -135,7 +176,21 @@ def play_match(
     openings: Openings = 4,
     progress: bool = True,
 ) -> MatchResult:
-    """Play each of `games / 2` seeded openings once from each seat."""
+    """Play each of `games / 2` seeded openings once from each seat.
+
+    Args:
+        agent: Anything that `make_agent` takes. The result is from its side.
+        opponent: Another one.
+        games: An even number.
+        seed: Of the openings and both agents' random choices.
+        rules: By default those that an agent was trained for, or else Kalah(6,4).
+        openings: A number of random sowings, "drawn", or your own boards.
+        progress: Whether a long match shows a bar.
+
+    >>> match = play_match("minimax:depth=4", "random", games=20)
+    >>> match.games, match.score > 0.8
+    (20, True)
+    """
     pairs = pair_count(games)
     seeds = np.random.SeedSequence(whole_number("seed", seed, 0, MAX_SEED)).generate_state(3)
     players = make_agent(agent, int(seeds[0])), make_agent(opponent, int(seeds[1]))
@@ -145,6 +200,5 @@ def play_match(
             play_pairs(players, starts[first : first + PAIRS_AT_ONCE], bar.update)
             for first in range(0, pairs, PAIRS_AT_ONCE)
         ]
-    margins = np.concatenate([part.margins for part in parts])
-    moves = tuple(game for part in parts for game in part.moves)
-    return MatchResult(players[0].name, players[1].name, seed, starts, margins, moves)
+    margins, moves = joined(parts)
+    return MatchResult(players[0].name, players[1].name, seed, starts, margins, tuple(moves))

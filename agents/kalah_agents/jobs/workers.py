@@ -1,58 +1,81 @@
 """The one seam between a job and the processes that do it: this one, local cores, or Ray."""
 
+import functools
 import itertools
 import logging
 import os
-import signal
+import queue
 from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
-from types import TracebackType
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
 from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
 from threadpoolctl import threadpool_limits
 
+from kalah_agents.jobs.process import Lost, WorkerProcess
 from kalah_agents.reporting.progress import progress_bar
-from kalah_env.checks import whole_number
+from kalah_env.checks import positive_number, whole_number
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-_IDLE_SECONDS = 120  # So that the workers of a killed job do not linger.
 _RAY_RETRIES = 10
+_RAY_BACKLOG = 64  # Tasks queued beyond a cluster's size. An autoscaler grows to meet them.
+_POLL_SECONDS = 0.5  # On some systems a wait with no end is deaf to Ctrl-C.
 
 
 class Workers:
-    """`count` local processes (by default one a core), or the Ray cluster at `ray`.
+    """Processes that do tasks, each on one thread, inside a `with` block.
 
     A task travels by value and its result comes back by value, so no disk need be shared.
+    Local workers end with the block, or with this process however it ends.
+
+    Args:
+        count: Local processes, by default one a core. With 1, tasks run in this process.
+        ray: The address of a Ray cluster to use instead, or "auto".
+        gpus: The GPUs that each task reserves on Ray; a fraction shares one.
+        isolate: Run tasks in watched child processes even with one worker or on Ray, so that
+            `announce` can time them and explain their loss.
+
+    >>> with Workers(1) as workers:
+    ...     dict(workers.run(abs, [-3, 4]))
+    {0: 3, 1: 4}
     """
 
-    def __init__(self, count: int | None = None, ray: str | None = None) -> None:
-        self.count: int = cpu_count() if count is None else whole_number("workers", count, 1, 1024)
-        self._address = ray
-        self._pool: Any = None
-        self._ray: Any = None
-        self._joined_ray = False
+    count: int
+    """How many tasks run at once. On Ray, the cluster's CPUs on joining it, and at least 1."""
+
+    def __init__(
+        self,
+        count: int | None = None,
+        ray: str | None = None,
+        *,
+        gpus: float = 0,
+        isolate: bool = False,
+    ) -> None:
+        self.count = cpu_count() if count is None else whole_number("workers", count, 1, 1024)
+        self._gpus = gpus and positive_number("gpus", gpus)
+        if gpus and ray is None:
+            raise ValueError("gpus reserves GPUs on a Ray cluster; here, set the device instead")
+        self._address, self._isolate = ray, isolate
+        self._away: _Cores | _Cluster | None = None
+
+    @property
+    def in_this_process(self) -> bool:
+        """Whether tasks run right here, so that they need not be pickled."""
+        return self._address is None and self.count == 1 and not self._isolate
 
     def __enter__(self) -> Self:
         if self._address is not None:
-            self._connect(self._address)
-        elif self.count > 1:
-            self._pool = ProcessPoolExecutor(
-                self.count, timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=_ONE_THREAD
-            )
+            self._away = _Cluster(self._address, self._gpus, self._isolate)
+            self.count = max(1, self._away.cpus())
+        elif not self.in_this_process:
+            self._away = _Cores(self.count)
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(kill_workers=error is not None)
-        if self._joined_ray:
-            self._ray.shutdown()
+    def __exit__(self, *_: object) -> None:
+        if self._away is not None:
+            self._away.close()
 
     def run(
         self,
@@ -60,64 +83,134 @@ class Workers:
         tasks: Iterable[Task],
         label: str = "",
         progress: bool = False,
+        *,
+        if_lost: Callable[[Task, Lost], Result] | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        """(index, result) of each task, as they finish. Tasks are drawn only as needed."""
+        """(index, `function(task)`) for each task, as they finish.
+
+        Args:
+            function: What to do. An exception that it raises is raised here.
+            tasks: Drawn only as they are needed.
+            label: Of the progress bar.
+            progress: Whether to show the bar.
+            if_lost: Gives the result of a task that keeps killing its process, or outlasts what
+                it announced. Without it, that is a `ChildProcessError`.
+        """
         with progress_bar(label, len(tasks) if isinstance(tasks, Sized) else None, progress) as bar:
-            run = self._run_here if self._pool is None and self._ray is None else self._run_away
-            for finished in run(function, enumerate(tasks)):
+            for index, task, result in self._results(function, enumerate(tasks)):
+                if isinstance(result, Lost):
+                    if if_lost is None:
+                        raise ChildProcessError(f"a worker process died: {result.cause}")
+                    result = if_lost(task, result)
                 bar.update()
-                yield finished
+                yield index, result
 
-    def _run_here(self, function: Any, tasks: Iterator[tuple[int, Any]]) -> Iterator[Any]:
-        with threadpool_limits(1):  # As in the workers, so that sums round alike.
-            for index, task in tasks:
-                yield index, function(task)
-
-    def _run_away(self, function: Any, tasks: Iterator[tuple[int, Any]]) -> Iterator[Any]:
-        remote = self._ray and self._ray.remote(max_retries=_RAY_RETRIES)(_call_on_one_thread)
-        running: dict[Any, int] = {}
+    def _results(self, function: Any, tasks: Iterator[tuple[int, Any]]) -> Iterator[Any]:
+        if (away := self._away) is None:
+            with threadpool_limits(1):  # As in the workers, so that sums round alike.
+                yield from ((index, task, function(task)) for index, task in tasks)
+            return
+        running: dict[Any, tuple[int, Any]] = {}
         while True:
-            for index, task in itertools.islice(tasks, 3 * self.count - len(running)):
-                handle = (
-                    remote.remote(function, task) if remote else self._pool.submit(function, task)
-                )
-                running[handle] = index
+            for index, task in itertools.islice(tasks, max(0, away.room() - len(running))):
+                running[away.submit(function, task)] = index, task
             if not running:
                 return
-            handle, result = self._next_finished(list(running))
-            yield running.pop(handle), result
+            for handle in away.finished(list(running)):
+                yield *running.pop(handle), away.result(handle)
 
-    def _next_finished(self, handles: list[Any]) -> tuple[Any, Any]:
-        if self._ray:
-            handle = self._ray.wait(handles)[0][0]
-            try:
-                return handle, self._ray.get(handle)
-            except self._ray.exceptions.RayTaskError as error:
-                raise error.cause from None
-        handle = wait(handles, return_when=FIRST_COMPLETED).done.pop()
+
+class _Cores:
+    """Local processes, each minded by a thread."""
+
+    def __init__(self, count: int) -> None:
+        self._processes = [WorkerProcess() for _ in range(count)]
+        self._idle: queue.LifoQueue[WorkerProcess] = queue.LifoQueue()
+        for process in self._processes:
+            self._idle.put(process)
+        self._threads = ThreadPoolExecutor(count)
+
+    def room(self) -> int:
+        return len(self._processes) + 1
+
+    def submit(self, function: Any, task: Any) -> Any:
+        return self._threads.submit(self._call, function, task)
+
+    def finished(self, handles: list[Any]) -> Iterable[Any]:
+        return wait(handles, _POLL_SECONDS, FIRST_COMPLETED).done
+
+    def result(self, handle: Any) -> Any:
+        return handle.result()
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.close()
+        self._threads.shutdown(cancel_futures=True)
+
+    def _call(self, function: Any, task: Any) -> Any:
+        process = self._idle.get()
         try:
-            return handle, handle.result()
-        except BrokenExecutor as error:
-            raise ChildProcessError(f"a worker process died: {error}") from error
+            return process.call(function, task)
+        finally:
+            self._idle.put(process)
 
-    def _connect(self, address: str) -> None:
+
+class _Cluster:
+    """Ray, joined unless the program has joined it already."""
+
+    def __init__(self, address: str, gpus: float, isolate: bool) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         try:
             import ray
         except ImportError:
             raise ValueError("Ray is not installed; install kalah-env's `ray` extra") from None
-        if not ray.is_initialized():
+        self._ray: Any = ray
+        self._joined = not ray.is_initialized()
+        if self._joined:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-            self._joined_ray = True
-        self._ray = ray
-        self.count = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        call = _call_in_child if isolate else _call_on_one_thread
+        self._remote = self._ray.remote(max_retries=_RAY_RETRIES, num_gpus=gpus)(call)
+        self._unfinished: set[Any] = set()
 
+    def cpus(self) -> int:
+        return int(self._ray.cluster_resources().get("CPU", 0))
 
-def _ignore_ctrl_c() -> None:
-    """The parent hears it too, and stops its workers."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    def room(self) -> int:
+        return 2 * self.cpus() + _RAY_BACKLOG
+
+    def submit(self, function: Any, task: Any) -> Any:
+        self._unfinished.add(handle := self._remote.remote(function, task))
+        return handle
+
+    def finished(self, handles: list[Any]) -> Any:
+        self._ray.wait(handles, timeout=_POLL_SECONDS)
+        return self._ray.wait(handles, num_returns=len(handles), timeout=0)[0]
+
+    def result(self, handle: Any) -> Any:
+        self._unfinished.remove(handle)
+        try:
+            return self._ray.get(handle)
+        except self._ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except (self._ray.exceptions.WorkerCrashedError, self._ray.exceptions.OutOfMemoryError):
+            return Lost(None, False, "its process died or ran out of memory each time")
+
+    def close(self) -> None:
+        for handle in self._unfinished:
+            self._ray.cancel(handle, force=True)
+        if self._joined:
+            self._ray.shutdown()
 
 
 def _call_on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
     with threadpool_limits(1):
         return function(task)
+
+
+def _call_in_child(function: Callable[[Any], Any], task: Any) -> Any:
+    return _own_child().call(function, task)
+
+
+@functools.cache
+def _own_child() -> WorkerProcess:
+    return WorkerProcess()

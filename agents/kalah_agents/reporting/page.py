@@ -1,60 +1,105 @@
-"""One self-contained HTML page of tables and figures."""
+"""One self-contained HTML page, for a phone, a desk or A4.
+
+Names never go into pictures here: as text they wrap, and the reader's own fonts draw them.
+"""
 
 import base64
 from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jinja2
-from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from kalah_agents.reporting.plots import figure_bytes
+from kalah_agents.reporting import plots
 from kalah_agents.reporting.tables import Table
+from kalah_env import Rules
 from kalah_env.files import write_atomically
 
-_TEMPLATE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ title }}</title>
-<style>
-  :root { color-scheme: light dark; }
-  body { font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 1rem; }
-  section { overflow-x: auto; margin: 1.5rem 0; }
-  table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
-  th, td { padding: .25rem .7rem; text-align: right; border-bottom: 1px solid #8884; }
-  th:first-child, td:first-child { text-align: left; }
-  img { max-width: 100%; border-radius: 6px; }
-  footer { opacity: .75; }
-</style>
-<h1>{{ title }}</h1>
-{% for part in sections %}
-<section>{% if part is string %}{{ part }}{% else %}{{ part.html() | safe }}{% endif %}</section>
-{% endfor %}
-{% for description, picture in pictures.items() %}
-<section><img alt="{{ description }}" src="data:image/png;base64,{{ picture }}"></section>
-{% endfor %}
-<footer>{{ method }} Made with kalah-env {{ version }}.</footer>
-</html>
-"""
+GRADE_MEANINGS = {
+    "Blunder rate": (
+        "A position is critical if some move there turns a win into a draw or loss, or a draw into "
+        "a loss, under perfect play. The blunder rate is the share of the critical positions in "
+        "which the agent picks such a move. Lower is better."
+    ),
+    "Regret": "The seeds that a move gives away against the best one, on average. Lower is better.",
+    "Score": "Points a game: 1 for a win, a half for a draw and 0 for a loss.",
+}
+"""What the common measures mean, for a page's `Facts`."""
 
 
-def write_page(
-    path: Path,
-    title: str,
-    sections: Sequence[Table | str],
-    figures: Mapping[str, Figure],
-    method: str,
-) -> None:
-    pictures = {
-        description: base64.b64encode(figure_bytes(figure, "png")).decode()
-        for description, figure in figures.items()
-    }
-    page = jinja2.Template(_TEMPLATE, autoescape=True).render(
+class Facts(NamedTuple):
+    """A `title` over `entries`, which map terms to what is said of them."""
+
+    title: str
+    entries: Mapping[str, str]
+
+
+class Intervals(NamedTuple):
+    """A chart with a dot and a bar for each of `estimates`; the axis has the format `spec`."""
+
+    title: str
+    estimates: Mapping[str, Any]
+    spec: str
+
+
+class Curves(NamedTuple):
+    """Learning curves against `x`: for each label in `logs`, its runs' interquartile mean."""
+
+    title: str
+    logs: Mapping[str, Sequence[plots.Log]]
+    x: str = "steps"
+
+
+Section = Table | Facts | Intervals | Curves | str
+
+
+def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]) -> None:
+    """Replace `path` with a page: the `title`, a `summary` of what was found, and `sections`."""
+    template = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         title=title,
-        sections=sections,
-        pictures=pictures,
-        method=method,
+        summary=summary,
+        sections=[(type(section).__name__, section) for section in sections],
+        chart=_chart,
+        pictures=_pictures,
+        line_style=plots.line_style,
         version=metadata.version("kalah-env"),
     )
     write_atomically(path, page)
+
+
+def describe_rules(rules: Rules) -> str:
+    """The game of these `rules`, for a reader who does not know the notation."""
+    lone = "is captured even if" if rules.capture == "empty" else "is not captured if"
+    return (
+        f"{rules}: {rules.pits} pits a side and {rules.total_seeds} seeds in all. A last seed in "
+        f"an empty pit of one's own {lone} the facing pit is empty."
+    )
+
+
+def _chart(part: Intervals) -> dict[str, Any]:
+    """Each row's value, low and high, and each tick, as percentages of the axis."""
+    known = {name: estimate for name, estimate in part.estimates.items() if estimate}
+    least, most = plots.finite_range(known.values())
+
+    def place(number: float) -> float:
+        return round(100 * (min(max(number, least), most) - least) / (most - least), 1)
+
+    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(least, most)
+    return {
+        "rows": {name: list(map(place, estimate)) for name, estimate in known.items()},
+        "ticks": {format(t, part.spec): place(t) for t in ticks if least <= t <= most},
+    }
+
+
+def _pictures(part: Curves) -> dict[str, str]:
+    """A small picture for each measure, so that on a phone they stack and do not shrink."""
+    pictures, groups = {}, list(part.logs.values())
+    for measure, title in plots.CURVES.items():
+        if any(measure in row for logs in groups for log in logs for row in log):
+            figure, (panel,) = plots.new_figure(1, 4, 3.2)
+            plots.draw_curves(panel, groups, measure, part.x)
+            pictures[title] = base64.b64encode(plots.figure_bytes(figure, "png", 180)).decode()
+    return pictures

@@ -1,36 +1,48 @@
-"""Small tables for the terminal and for notebooks. Cells are always plain text."""
+"""Small tables for the terminal, notebooks and pages. Cells are always plain text."""
 
 import html
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from tabulate import tabulate
 
 RESULT_VERSION = 1
 """The format version of a result's `to_dict()`, which `--json` prints."""
 
 
 class Table(NamedTuple):
+    """A `title`, a `header` of column names, and `rows` whose first cell names them.
+
+    >>> print(Table("Scores", ["agent", "score"], [["greedy", "0.50"]]))
+    Scores
+    agent   score
+    ------  -----
+    greedy   0.50
+    """
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
 
     def __str__(self) -> str:
+        # The header goes in as a row, because tabulate would pad it and widen every column.
         lines = [list(map(str, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        lines.insert(1, ["-" * width for width in widths])
-        body = [
-            "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
-            for first, *rest in lines
-        ]
-        return "\n".join([self.title, *body])
+        sides = ["left"] + ["right"] * (len(self.header) - 1)
+        rule, header, *body, _ = tabulate(lines, colalign=sides, disable_numparse=True).split("\n")
+        return "\n".join([self.title, header, rule, *body])
 
     def html(self) -> str:
-        def row(tag: str, cells: Sequence[object]) -> str:
-            return f"<tr>{''.join(f'<{tag}>{html.escape(str(c))}</{tag}>' for c in cells)}</tr>"
+        """The table, escaped. Each cell carries its column's name, for narrow screens."""
+        header = list(map(html.escape, self.header))
 
-        body = "".join(row("td", cells) for cells in self.rows)
+        def cells(row: Sequence[object]) -> str:
+            pairs = zip(header, map(html.escape, map(str, row)), strict=True)
+            return "".join(f'<td data-column="{column}">{cell}</td>' for column, cell in pairs)
+
         return (
-            f"<p><b>{html.escape(self.title)}</b></p>"
-            f"<table><thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table>"
+            f"<p><b>{html.escape(self.title)}</b></p><table>"
+            f"<thead><tr>{''.join(f'<th>{column}</th>' for column in header)}</tr></thead>"
+            f"<tbody>{''.join(f'<tr>{cells(row)}</tr>' for row in self.rows)}</tbody></table>"
         )
 
 
@@ -38,6 +50,7 @@ class Tabular:
     """A result that prints, and shows in Jupyter, as tables and remarks."""
 
     def sections(self) -> Sequence[Table | str]:
+        """Its tables and remarks, in order."""
         raise NotImplementedError
 
     def __str__(self) -> str:

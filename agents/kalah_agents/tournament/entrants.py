@@ -1,93 +1,153 @@
-"""Agents in a form that can travel to another process or machine."""
+"""Who plays: agents with their names and identities, in a form that can travel."""
 
-import hashlib
+import contextlib
+import inspect
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import cloudpickle
-
-from kalah_agents.agent import Agent
+from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
+from kalah_agents.jobs.process import Lost, announce
+from kalah_agents.jobs.workers import Workers
 from kalah_agents.players.spec import AgentLike, is_built_in, make_agent
-from kalah_env import Board, Rules
+from kalah_agents.tournament.identity import identities
+from kalah_agents.tournament.travel import packed, unpacked
+from kalah_env import Rules
 
 MAX_ENTRANTS = 200
+BUILD_SECONDS = 120
+"""Under a clock, the time that importing and building an agent may take."""
 
 
 class Entrant(NamedTuple):
-    """`identity` tells whether a name still means the agent that played the stored games."""
+    """An agent in a tournament.
+
+    Attributes:
+        name: What the results call it.
+        identities: See `identities`. They tell whether a name still means the same agent.
+        rules: The only rules it plays, or None.
+        spec: The agent string it was made from, if any.
+        payload: The agent pickled with its weights and code; failing that, the agent itself.
+            None for a built-in one, which is made anew from `spec`.
+        fault: Why it could not be built, if so.
+    """
 
     name: str
-    identity: str
+    identities: tuple[str, ...]
     rules: Rules | None
-    payload: str | bytes  # A built-in's string, or the agent itself with its weights and code.
+    spec: str | None
+    payload: bytes | Agent | None
+    fault: str | None = None
 
-    def build(self, seed: int, sample: Board) -> Agent:
-        if isinstance(self.payload, str):
-            agent = make_agent(self.payload)
-            agent.act(sample)  # Loads its kernels and tables, which must not count as thinking.
-        else:
-            agent = cloudpickle.loads(self.payload)
-        agent.seed(seed)
+    def build(self) -> Agent:
+        """The agent, in its first state unless it could not be pickled."""
+        source = self.spec if self.payload is None else self.payload
+        agent = unpacked(source) if isinstance(source, bytes) else make_agent(source)
         agent.name = self.name
         return agent
 
 
-def enter(agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> list[Entrant]:
-    if isinstance(agents, str | os.PathLike):
-        raise TypeError("give the agents as a list, or as a mapping from names to agents")
-    named: list[tuple[str | None, AgentLike]]
-    named = list(agents.items()) if isinstance(agents, Mapping) else [(None, a) for a in agents]
-    if len(named) > MAX_ENTRANTS:
-        raise ValueError(f"a tournament takes at most {MAX_ENTRANTS} agents, not {len(named)}")
-    entrants = [_entrant(name, spec) for name, spec in named]
-    names = [entrant.name for entrant in entrants]
-    if repeated := {name for name in names if names.count(name) > 1}:
-        raise ValueError(f"{repeated.pop()!r} is entered twice; every agent needs its own name")
-    return entrants
+class Gate(NamedTuple):
+    """How agents are let in.
+
+    Attributes:
+        rules: Those of the tournament, if they are known yet.
+        allow_pickle: As for `make_agent`.
+        travels: Whether they must be sent to other processes.
+        timed: Whether a clock runs. If so, modules are imported where they can be stopped.
+    """
+
+    rules: Rules | None
+    allow_pickle: bool
+    travels: bool
+    timed: bool
+
+    def enter(self, agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> list[Entrant]:
+        """An entrant for each of `agents`. A bot that fails to be built gets a `fault`."""
+        if isinstance(agents, str | os.PathLike):
+            raise TypeError("give the agents as a list, or as a mapping from names to agents")
+        named: list[tuple[str | None, AgentLike]]
+        named = list(agents.items()) if isinstance(agents, Mapping) else [(None, a) for a in agents]
+        if len(named) > MAX_ENTRANTS:
+            raise ValueError(f"a tournament takes at most {MAX_ENTRANTS} agents, not {len(named)}")
+        watched = [entry for entry in named if self.timed and module_of(entry[1])]
+        with Workers(1, isolate=True) as workers:
+            entrants = [e for _, e in workers.run(self._entrant, watched, if_lost=_never_built)]
+        return entrants + [self._entrant(e) for e in named if not (self.timed and module_of(e[1]))]
+
+    def _entrant(self, entry: tuple[str | None, AgentLike]) -> Entrant:
+        name, spec = entry
+        text = os.fspath(spec).strip() if isinstance(spec, str | os.PathLike) else None
+        announce(None, BUILD_SECONDS)
+        try:
+            agent = make_agent(spec, allow_pickle=self.allow_pickle)
+        except BOT_FAULTS as error:
+            if not _is_the_bots_fault(spec, error):
+                raise
+            return _unbuilt(entry, error.__cause__ or error)
+        agent = make_agent(agent, rules=self.rules)
+        if is_built_in(spec):
+            # Shipped weights can change between releases.
+            identity = identities(agent)[0] if agent.name.startswith("pretrained") else agent.name
+            name = agent.name if name is None else str(name)
+            return Entrant(name, (identity,), agent.rules, agent.name, None)
+        if text and is_built_in(text):  # A Path that reads like a built-in agent.
+            text = f".{os.sep}{text}"
+        if name is None:
+            name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
+            name = text if text and is_built_in(name) else name
+        return Entrant(str(name), identities(agent), agent.rules, text, self._payload(agent))
+
+    def _payload(self, agent: Agent) -> bytes | Agent:
+        try:
+            unpacked(payload := packed(agent))
+            return payload
+        except BOT_FAULTS as error:
+            if self.travels:
+                raise ValueError(
+                    f"agent {agent.name!r} cannot be sent to a worker: {error}. It can play with "
+                    "--workers 1 and no --move-seconds"
+                ) from error
+            return agent
 
 
-def _entrant(name: str | None, spec: AgentLike) -> Entrant:
-    agent = make_agent(spec)
-    name = agent.name if name is None else str(name)
-    if is_built_in(spec):
-        # Shipped weights can change between releases.
-        identity = _identity(agent) if hasattr(agent, "network") else agent.name
-        return Entrant(name, identity, agent.rules, agent.name)
-    return Entrant(name, _identity(agent), agent.rules, _pickled(agent))
+def file_of(spec: object) -> tuple[Path, str] | None:
+    """The file or folder that an agent string names, if it does, and the options after it."""
+    if isinstance(spec, str) and spec and not is_built_in(spec):
+        head, _, tail = spec.rpartition(":")
+        for path, options in [(spec, "")] + [(head, f":{tail}")] * bool(head and "=" in tail):
+            with contextlib.suppress(OSError):
+                return Path(path).expanduser().resolve(strict=True), options
+    return None
 
 
-def _identity(agent: Any) -> str:
-    """Weights are hashed. Changes to a user's code cannot be seen."""
-    if hasattr(agent, "network"):
-        arrays = agent.network.tensors().values()
-    elif hasattr(agent, "module"):
-        arrays = [tensor.cpu().float().numpy() for tensor in agent.module.state_dict().values()]
-    else:
-        return "user code"
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-    return f"weights {digest[:16]}, sims={getattr(agent, 'sims', 0)}"
+def module_of(spec: object) -> str | None:
+    """The module that an agent string imports, if it is of that kind."""
+    if not isinstance(spec, str) or is_built_in(spec) or file_of(spec):
+        return None
+    found = re.fullmatch(r"([\w.]+?)(\.py)?:\w+", spec.strip())
+    return found[1] if found else None
 
 
-def _pickled(agent: Agent) -> bytes:
-    """Modules in the working folder go by value, as workers may not be able to import them."""
-    here = Path.cwd()
-    local = [
-        module
-        for name, module in list(sys.modules.items())
-        if not name.startswith(("kalah_env", "kalah_agents", "kalah_train", "__"))
-        and isinstance(file := vars(module).get("__file__") if module else None, str)
-        and Path(file).is_relative_to(here / name.partition(".")[0]) | (Path(file).parent == here)
-        and module.__name__ == name
-    ]
-    for module in local:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(agent))
-    except Exception as error:
-        raise ValueError(f"agent {agent.name!r} cannot be sent to a worker: {error}") from error
-    finally:
-        for module in local:
-            cloudpickle.unregister_pickle_by_value(module)
+def _is_the_bots_fault(spec: AgentLike, error: BaseException) -> bool:
+    """Its own code failed. A misspelt module or name is the organiser's to correct."""
+    if (module := module_of(spec)) is None:
+        return inspect.isclass(spec)
+    if isinstance(cause := error.__cause__, ModuleNotFoundError):
+        return not f"{module}.".startswith(f"{cause.name}.")
+    return module not in sys.modules or hasattr(sys.modules[module], spec.strip().split(":")[1])
+
+
+def _unbuilt(entry: tuple[str | None, AgentLike], error: BaseException) -> Entrant:
+    name, spec = entry
+    name = str(name or getattr(spec, "__name__", spec)).strip()
+    fault = str(AgentError.at(name, "being built", error))
+    return Entrant(name, ("not built",), None, None, None, fault)
+
+
+def _never_built(entry: tuple[str | None, AgentLike], lost: Lost) -> Entrant:
+    late = TimeoutError(f"it took more than {BUILD_SECONDS} s")
+    return _unbuilt(entry, late if lost.overdue else ChildProcessError(lost.cause))

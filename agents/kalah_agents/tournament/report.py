@@ -6,34 +6,97 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from kalah_agents.jobs.journal import write_csv, write_json
-from kalah_agents.reporting.page import write_page
+from kalah_agents.reporting.page import (
+    GRADE_MEANINGS,
+    Facts,
+    Intervals,
+    Section,
+    describe_rules,
+    write_page,
+)
 from kalah_agents.reporting.plots import draw_estimates, new_figure
 from kalah_agents.tournament.standings import Standings
 
-_METHOD = (
-    "Ratings are Bradley-Terry estimates on the Elo scale. Their intervals come from resampling "
-    "the openings, which all pairings share and play from both seats. A blunder is a move that "
-    "turns a win into a draw or loss, or a draw into a loss, under perfect play."
-)
+_MEANINGS = {
+    "Elo": (
+        "A rating fitted to all the games (the Bradley–Terry model), with one agent as the anchor "
+        "at 0. An agent 200 above another is expected to score about 0.76 against it."
+    ),
+    "Score": f"{GRADE_MEANINGS['Score']} In the ranking it is the mean over all opponents.",
+    "Blunder rate": GRADE_MEANINGS["Blunder rate"],
+    "[low, high]": (
+        "A 95% interval: where the figure may lie on other openings or positions like these. A "
+        "repeated opening counts once. “inf” means that the games set no bound on that side, as "
+        "when an agent won them all."
+    ),
+    "Distinct games": "Those that differ in their opening or their moves.",
+    "ms a move": "Thinking time on the machine that played, without loading or compiling.",
+}
 
 
 def plot_standings(standings: Standings) -> Figure:
-    """Each agent's rating and blunder rate, with 95% intervals."""
-    entries = standings.entries
-    figure, (ratings, blunders) = new_figure(2, 10, 1.2 + 0.3 * len(entries))
-    labels = [f"{rank}. {entry.name[:40]}" for rank, entry in enumerate(entries, 1)]
-    draw_estimates(ratings, {k: e.rating for k, e in zip(labels, entries, strict=True)}, "Elo")
-    rates = {k: e.blunder_rate for k, e in zip(labels, entries, strict=True)}
-    draw_estimates(blunders, rates, "Blunder rate")
-    blunders.tick_params(labelleft=False)
-    blunders.set_xlim(left=0)
-    blunders.xaxis.set_major_formatter(PercentFormatter(1))
+    """The rating and any blunder rate of each ranked agent in `standings`, with 95% intervals."""
+    ranked = standings.ranked()
+    rates = {label: entry.blunder_rate for label, entry in ranked.items()}
+    figure, panels = new_figure(1 + any(rates.values()), 10, 1.2 + 0.38 * len(ranked))
+    draw_estimates(panels[0], {label: entry.rating for label, entry in ranked.items()}, "Elo")
+    for panel in panels[1:]:
+        draw_estimates(panel, rates, "Blunder rate")
+        panel.tick_params(labelleft=False)
+        panel.set_xlim(left=0)
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 def write_tournament_report(standings: Standings, folder: Path) -> None:
+    """Write `standings` into `folder` as `standings.csv`, `standings.json` and `report.html`."""
     write_csv(folder / "standings.csv", standings.rows())
     write_json(folder / "standings.json", standings.to_dict())
-    figures = {"Ratings and blunder rates": plot_standings(standings)}
-    method = f"{_METHOD} Seed {standings.seed}."
-    write_page(folder / "report.html", "Kalah tournament", standings.sections(), figures, method)
+    tables, ranked = standings.tables(), standings.ranked()
+    charts = [
+        Intervals("Elo", {label: entry.rating for label, entry in ranked.items()}, "+.0f"),
+        Intervals("Blunder rate", {label: e.blunder_rate for label, e in ranked.items()}, ".0%"),
+    ]
+    sections: list[Section] = [
+        *tables[:1],
+        *standings.remarks(),
+        *(chart for chart in charts if any(chart.estimates.values())),
+        *tables[1:],
+        Facts("What was played", _what_was_played(standings)),
+        Facts("What the figures mean", _MEANINGS),
+    ]
+    write_page(folder / "report.html", "Kalah tournament", standings.verdict(), sections)
+
+
+def _what_was_played(standings: Standings) -> dict[str, str]:
+    openings, limit = standings.settings["openings"], standings.settings["move_seconds"]
+    kinds = {"drawn": "Positions that perfect play draws", "0": "The starting position"}
+    kind = kinds.get(openings, f"{openings} random sowings from the start")
+    facts = {
+        "Game": describe_rules(standings.rules),
+        "Pairings": (
+            f"Every two agents play {standings.games:,} games: each of the same "
+            f"{standings.games // 2:,} openings once from each seat. The seed is {standings.seed}."
+        ),
+        "Openings": (
+            f"{'Positions that the organiser chose' if isinstance(openings, int) else kind}; "
+            f"{standings.distinct_openings:,} distinct."
+        ),
+        "Grading": _grading(standings),
+        "Clock": f"{limit:g} s a move, for all but built-in agents." if limit else "None.",
+    }
+    if standings.unranked:
+        facts["Faults"] = "An agent that failed is unranked, and its games count for nobody."
+    return facts
+
+
+def _grading(standings: Standings) -> str:
+    if (grading := standings.settings["grading"]) is None:
+        return f"No blunder rates: {standings.rules} has no suite of solved positions."
+    if not grading["positions"]:
+        return "No blunder rates: grading was turned off."
+    suite = f"the organiser's suite {grading['suite']}" if grading["file"] else "the shipped suite"
+    return (
+        f"Each agent moved in the same {grading['positions']:,} solved test positions of {suite}, "
+        f"of which {grading['critical']:,} are critical."
+    )

@@ -1,245 +1,200 @@
 """Running a round robin."""
 
-import hashlib
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict
-from importlib import metadata
-from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
-
-from kalah_agents.agent import AgentError
-from kalah_agents.evaluation.games import Openings, draw_openings, pair_count, play_pairs
-from kalah_agents.evaluation.grading import examine
-from kalah_agents.evaluation.sampling import MAX_POSITIONS
-from kalah_agents.evaluation.suite import SolvedPositions, Suite, suite_for
-from kalah_agents.jobs.journal import Row, append_rows, claimed, read_header, read_rows, write_json
+from kalah_agents.evaluation.games import Openings
+from kalah_agents.evaluation.suite import Suite
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.spec import AgentLike
+from kalah_agents.players.spec import AgentLike, is_built_in
 from kalah_agents.reporting.progress import progress_bar
-from kalah_agents.tournament import standings as stored
-from kalah_agents.tournament.entrants import Entrant, enter
-from kalah_agents.tournament.standings import Ledger, Standings
-from kalah_env import Positions, Rules
-from kalah_env.checks import MAX_SEED, whole_number
+from kalah_agents.tournament import ledger as stored
+from kalah_agents.tournament.entrants import Gate
+from kalah_agents.tournament.field import Field
+from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, Ledger
+from kalah_agents.tournament.referee import Fault
+from kalah_agents.tournament.settings import Material, settle_material, settle_numbers
+from kalah_agents.tournament.standings import Standings, standings_of
+from kalah_agents.tournament.tasks import Games, Grading, blame, derived_seed, perform
+from kalah_env import Rules
 from kalah_env.files import PathLike
 from kalah_env.rules import rules_or_default
 
-DEFAULT_ANCHOR = "minimax:depth=4"
 _PAIRS_PER_TASK = 10
-
-
-class _Games(NamedTuple):
-    """A block of one pairing's openings. Its seed depends on nothing but its names and place."""
-
-    entrants: tuple[Entrant, Entrant]
-    first_opening: int
-    openings: Positions
-    seed: int
-
-    def run(self) -> list[Row]:
-        first, second = (
-            e.build(_derived(self.seed, e.name), self.openings[0]) for e in self.entrants
-        )
-        played = play_pairs((first, second), self.openings)
-        rows = []
-        for game, moves in enumerate(played.moves):
-            south, north = game % 2, 1 - game % 2
-            margin = int(played.margins[game]) * (north - south)
-            paces = [s / max(n, 1) for s, n in zip(played.seconds, played.decisions, strict=True)]
-            rows.append(
-                {
-                    "south": self.entrants[south].name,
-                    "north": self.entrants[north].name,
-                    "opening": self.first_opening + game // 2,
-                    "start": str(self.openings[game // 2]),
-                    "moves": moves,
-                    "south_margin": margin,
-                    "south_score": (int(np.sign(margin)) + 1) / 2,
-                    "south_seconds": round(paces[south] * sum(map(str.islower, moves)), 7),
-                    "north_seconds": round(paces[north] * sum(map(str.isupper, moves)), 7),
-                }
-            )
-        return rows
-
-
-class _Grading(NamedTuple):
-    entrants: tuple[Entrant]
-    solved: SolvedPositions
-    limit: int | None
-    seed: int
-
-    def run(self) -> list[Row]:
-        (entrant,) = self.entrants
-        grade = examine(entrant.build(self.seed, self.solved.positions[0]), self.solved).grade()
-        return [{"agent": entrant.name, "limit": self.limit, **grade.to_dict()}]
-
-
-def _perform(task: _Games | _Grading) -> tuple[tuple[str, ...], list[Row] | str]:
-    """The entrants' names, and the task's rows or the way an agent failed."""
-    names = tuple(entrant.name for entrant in task.entrants)
-    try:
-        return names, task.run()
-    except AgentError as error:
-        return names, str(error)
 
 
 def run_tournament(
     agents: Iterable[AgentLike] | Mapping[str, AgentLike],
     out: PathLike | None = None,
-    games: int = 200,
-    seed: int = 0,
+    games: int | None = None,
+    seed: int | None = None,
     *,
     rules: Rules | None = None,
-    openings: Openings = 4,
+    openings: Openings | None = None,
     anchor: str | None = None,
     suite: Suite | PathLike | None = None,
     positions: int | None = None,
+    move_seconds: float | None = None,
+    allow_pickle: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = True,
 ) -> Standings:
-    """Play `games` between every two agents, all on the same paired openings.
+    """Play every two agents against each other, all on the same paired openings.
 
-    Results go to the folder `out` as they finish, and only what it lacks is played. `anchor` names
-    the agent rated 0: by default a ladder rung, and `minimax:depth=4` joins if there is none.
-    `positions` limits the positions each agent is graded on; 0 skips grading.
+    A setting that is left out is the folder's, and only in a new folder the default.
+
+    Args:
+        agents: Anything that `make_agent` takes, in a list or in a mapping from names. They join
+            the agents that the folder has.
+        out: A folder for the results as they finish. Only what it lacks is played.
+        games: In each pairing; an even number, by default 200.
+        seed: Of the openings and the agents' random choices; by default 0.
+        rules: By default those that an agent was trained for, or else Kalah(6,4).
+        openings: A number of random sowings (by default 4), "drawn", or your own boards.
+        anchor: The agent rated 0: by default a ladder rung, and `minimax:depth=4` joins if there
+            is none.
+        suite: Solved positions to grade on, in place of those that ship.
+        positions: Grade each agent on only this many; 0 skips grading.
+        move_seconds: An agent that takes longer over a move is out, unless it is a built-in one.
+        allow_pickle: As for `make_agent`; it also lets the folder's earlier bots be imported.
+        workers: Local processes, by default one a core.
+        ray: The address of a Ray cluster to use instead.
+        progress: Whether a long tournament shows a bar.
+
+    >>> standings = run_tournament(["random", "minimax:depth=2"], games=20, positions=0, workers=1)
+    >>> [entry.name for entry in standings.entries]
+    ['minimax:depth=2', 'random']
     """
-    pairs, seed = pair_count(games), whole_number("seed", seed, 0, MAX_SEED)
-    if positions is not None:
-        whole_number("positions", positions, 0, MAX_POSITIONS)
-    entrants, anchor = _with_anchor(enter(agents), anchor)
-    rules = rules_or_default(rules or next((e.rules for e in entrants if e.rules), None))
-    for entrant in entrants:
-        if entrant.rules not in (None, rules):
-            raise ValueError(f"agent {entrant.name!r} plays {entrant.rules}, not {rules}")
-    openings = openings if isinstance(openings, int | str) else list(openings)
-    starts = draw_openings(openings, pairs, rules, seed)
-    solved = suite_for(rules, suite) if positions != 0 else None
-    header = {
-        "format_version": stored.TOURNAMENT_VERSION,
-        "package_version": metadata.version("kalah-env"),
-        "rules": asdict(rules),
-        "seed": seed,
-        "openings": str(openings) if isinstance(openings, int | str) else _derived(0, *openings),
-        "games": games,
-        "positions": positions,
-        "anchor": anchor,
-        "entrants": {entrant.name: entrant.identity for entrant in entrants},
-        "failures": [],
-    }
     with ExitStack() as stack:
-        pool = stack.enter_context(Workers(workers, ray))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out)
-        stack.enter_context(claimed(folder, stored.HEADER_FILE))
-        job = _Job(folder, header, sorted(entrants), starts)
-        job.run(pool, solved.test[:positions] if solved else None, progress)
-        standings = stored.standings_of(folder, header, job.ledger)
+        folder = stored.open_folder(
+            stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
+        )
+        settle_numbers(folder, games, seed, positions, move_seconds)
+        if rules is None and folder.stored:
+            rules = Rules(**folder.stored["rules"])
+        timed = folder.header["move_seconds"] is not None
+        travels = not Workers(workers, ray, isolate=timed).in_this_process
+        gate = Gate(rules, allow_pickle, travels, timed)
+        field = Field(folder, gate)
+        for entrant in gate.enter(agents):
+            field.add(entrant, may_rename=not isinstance(agents, Mapping))
+        field.settle_anchor(anchor)
+        material = settle_material(folder, rules or _rules_of(field), openings, suite)
+        field.recall()
+        _check_all_can_be_redone(folder, field.absent())
+        has_users = any(entrant.payload is not None for entrant in field.present.values())
+        pool = stack.enter_context(Workers(workers, ray, isolate=travels and has_users))
+        stack.enter_context(folder.writing(lambda: _set_aside_outdated(folder, field)))
+        material.keep_in(folder)
+        job = _Job(folder, field, material)
+        job.run(pool, progress)
+        standings = standings_of(folder, job.ledger)
         if out is not None:
             from kalah_agents.tournament.report import write_tournament_report
 
-            write_tournament_report(standings, folder)
+            write_tournament_report(standings, folder.path)
         return standings
 
 
-class _Job:
-    def __init__(
-        self, folder: Path, header: Row, entrants: list[Entrant], starts: Positions
-    ) -> None:
-        self.folder, self.header, self.entrants, self.starts = folder, header, entrants, starts
-        self.failed: set[tuple[str, ...]] = set()
-        if (folder / stored.HEADER_FILE).exists():
-            self._continue_from(
-                read_header(
-                    folder / stored.HEADER_FILE, stored.TOURNAMENT_VERSION, stored.HEADER_KEYS
-                )
+def _rules_of(field: Field) -> Rules:
+    trained = {name: entrant.rules for name, entrant in field.present.items() if entrant.rules}
+    rules = rules_or_default(next(iter(trained.values()), None))
+    for name, own in trained.items():
+        if own != rules:
+            raise ValueError(f"agent {name!r} plays {own}, not {rules}")
+    return rules
+
+
+def _check_all_can_be_redone(folder: ResultFolder, absent: list[str]) -> None:
+    """Refuse a new setting that would cost the results of agents that cannot play now."""
+    before, now = folder.stored, folder.header
+    if not absent:
+        return
+    earlier, graded = (
+        {row["agent"] for row in folder.rows(GRADES_FILE, stored.GRADE_KEYS)},
+        stored.read_grades(folder),
+    )
+    regrades = (now["grading"] or {}).get("positions") and now["grading"] != before.get("grading")
+    for setting, is_new in {
+        "games": now["games"] > before["games"],
+        "move_seconds": now["move_seconds"] != before.get("move_seconds"),
+        "suite or positions": regrades and any(n in earlier and n not in graded for n in absent),
+    }.items():
+        if is_new:
+            raise ValueError(
+                f"changing {setting} in {folder.path} needs all of its agents; name "
+                f"{', '.join(absent)} again, or choose a new folder"
             )
-        write_json(folder / stored.HEADER_FILE, header)
-        self.ledger = Ledger(header["games"])
-        for row in read_rows(folder / stored.GAMES_FILE, repair=True):
-            self.ledger.add(row)
-        list(read_rows(folder / stored.GRADES_FILE, repair=True))
 
-    def _continue_from(self, earlier: Row) -> None:
-        for key in ("rules", "seed", "openings"):
-            if earlier[key] != self.header[key]:
-                raise ValueError(
-                    f"{self.folder} holds a tournament with {key} {earlier[key]}, "
-                    f"not {self.header[key]}; choose a new folder"
-                )
-        for name, identity in self.header["entrants"].items():
-            if earlier["entrants"].get(name, identity) != identity:
-                raise ValueError(
-                    f"{name!r} has changed since it played in {self.folder}; "
-                    "give it a new name or choose a new folder"
-                )
-        self.header["entrants"] = earlier["entrants"] | self.header["entrants"]
 
-    def run(self, pool: Workers, solved: SolvedPositions | None, progress: bool) -> None:
-        pairings = list(itertools.combinations(self.entrants, 2))
-        missing = sum(int((self.ledger.results[a.name, b.name] < 0).sum()) for a, b in pairings)
-        tasks = itertools.chain(self._gradings(solved), self._blocks(pairings))
+def _set_aside_outdated(folder: ResultFolder, field: Field) -> None:
+    names = set(field.replaced)
+    if folder.header["move_seconds"] != folder.stored.get("move_seconds"):
+        names |= {name for name, spec in folder.header["specs"].items() if not is_built_in(spec)}
+    if names:
+        folder.set_aside(
+            GAMES_FILE, lambda r: bool(names & {r["south"], r["north"]}), stored.GAME_KEYS
+        )
+        folder.set_aside(GRADES_FILE, lambda row: row["agent"] in names, stored.GRADE_KEYS)
+
+
+class _Job:
+    def __init__(self, folder: ResultFolder, field: Field, material: Material) -> None:
+        self.folder, self.header, self.material = folder, folder.header, material
+        self.entrants = [field.present[name] for name in sorted(field.present)]
+        settings = {key: self.header[key] for key in ("seed", "move_seconds")}
+        self.origin = {k: v for k, v in settings.items() if v is not None} | self.header["rules"]
+        self.ledger = Ledger(folder)
+        for opening in list(self.ledger.starts):
+            self.ledger.check_start(opening, str(material.starts[opening]))
+
+    def run(self, pool: Workers, progress: bool) -> None:
+        pairings = itertools.combinations([entrant.name for entrant in self.entrants], 2)
+        missing = sum(int((self.ledger.points[pairing] < 0).sum()) for pairing in pairings)
+        tasks = (
+            task
+            for task in itertools.chain(self._gradings(), self._blocks())
+            if not any(entrant.name in self.header["faults"] for entrant in task.entrants)
+        )
         with progress_bar("Tournament", missing, progress, unit=" games") as bar:
-            for _, (names, outcome) in pool.run(_perform, tasks):
-                if isinstance(outcome, str):
-                    if names not in self.failed:
-                        task = " against ".join(names) if names[1:] else f"grading {names[0]}"
-                        self.header["failures"].append(f"{task}: {outcome}")
-                        self.failed.add(names)
-                elif len(names) == 1:
-                    append_rows(self.folder / stored.GRADES_FILE, outcome)
+            for _, outcome in pool.run(perform, tasks, if_lost=blame):
+                if isinstance(outcome, Fault):
+                    self.header["faults"].setdefault(*outcome.args)
+                    self.folder.save()
+                elif "agent" in outcome[0]:
+                    about = {
+                        "limit": self.header["positions"],
+                        "suite": self.header["grading"]["suite"],
+                    }
+                    self.folder.append(GRADES_FILE, [outcome[0] | about | self.origin])
                 else:
-                    bar.update(self._record(names, outcome))
-        self.header["failures"].sort()
-        write_json(self.folder / stored.HEADER_FILE, self.header)
+                    bar.update(self._record(outcome))
 
-    def _record(self, names: tuple[str, ...], rows: list[Row]) -> int:
-        known = self.ledger.results[names[0], names[1]][2 * rows[0]["opening"] :]
-        about = {key: self.header[key] for key in ("format_version", "package_version", "seed")}
-        about |= self.header["rules"]
-        new = [row | about for row, points in zip(rows, known, strict=False) if points < 0]
-        append_rows(self.folder / stored.GAMES_FILE, new)
-        for row in new:
+    def _record(self, rows: list[Row]) -> int:
+        known = self.ledger.points[rows[0]["south"], rows[0]["north"]][2 * rows[0]["opening"] :]
+        new = [row | self.origin for row, points in zip(rows, known, strict=False) if points < 0]
+        for row in self.folder.append(GAMES_FILE, new):
             self.ledger.add(row)
         return len(new)
 
-    def _gradings(self, solved: SolvedPositions | None) -> Iterator[_Games | _Grading]:
-        limit, seed = self.header["positions"], self.header["seed"]
-        graded = stored.read_grades(self.folder, limit)
+    def _gradings(self) -> Iterator[Games | Grading]:
+        graded, solved = stored.read_grades(self.folder), self.material.solved
         for entrant in self.entrants:
-            if solved is not None and entrant.name not in graded:
-                yield _Grading((entrant,), solved, limit, _derived(seed, entrant.name))
+            if solved is not None and "suite" not in graded.get(entrant.name, ()):
+                seed = derived_seed(self.header["seed"], entrant.name)
+                yield Grading((entrant,), solved, seed, self.header["move_seconds"])
 
-    def _blocks(self, pairings: list[tuple[Entrant, Entrant]]) -> Iterator[_Games | _Grading]:
-        for pairing in pairings:
+    def _blocks(self) -> Iterator[Games | Grading]:
+        starts, limit = self.material.starts, self.header["move_seconds"]
+        for pairing in itertools.combinations(self.entrants, 2):
             names = pairing[0].name, pairing[1].name
-            for first in range(0, len(self.starts), _PAIRS_PER_TASK):
+            for first in range(0, len(starts), _PAIRS_PER_TASK):
                 stop = first + _PAIRS_PER_TASK
-                is_open = self.ledger.results[names][2 * first : 2 * stop].min() < 0
-                if is_open and names not in self.failed:
-                    seed = _derived(self.header["seed"], *names, first)
-                    yield _Games(pairing, first, self.starts[first:stop], seed)
-
-
-def _with_anchor(entrants: list[Entrant], anchor: str | None) -> tuple[list[Entrant], str]:
-    if not entrants:
-        raise ValueError("a tournament needs agents")
-    names = [entrant.name for entrant in entrants]
-    if anchor is None:
-        rungs = {e.identity: e.name for e in entrants if e.identity.startswith("minimax")}
-        anchor = rungs.get(DEFAULT_ANCHOR) or min(rungs.values(), default=DEFAULT_ANCHOR)
-    if anchor not in names:
-        (rung,) = enter([anchor])
-        anchor, entrants = rung.name, entrants + [rung] * (rung.name not in names)
-    if len(entrants) < 2:
-        raise ValueError("a tournament needs at least two agents")
-    return entrants, anchor
-
-
-def _derived(seed: int, *parts: object) -> int:
-    text = repr([seed, *map(str, parts)])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
+                if self.ledger.points[names][2 * first : 2 * stop].min() < 0:
+                    seed = derived_seed(self.header["seed"], *names, first)
+                    yield Games(pairing, first, starts[first:stop], seed, limit)

@@ -1,29 +1,37 @@
-"""A tournament's results: gathered from its journals, rated and tabulated."""
+"""A tournament's results: rated and tabulated."""
 
-from collections import defaultdict
-from dataclasses import asdict, dataclass
-from pathlib import Path
+import itertools
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kalah_agents.evaluation.report_card import shown
-from kalah_agents.evaluation.statistics import Estimate, paired_score
-from kalah_agents.jobs.journal import Row, read_header, read_rows
+from kalah_agents.evaluation.statistics import Estimate, columns, paired_score, shown
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.journal import Row
 from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.tournament.ratings import fit_ratings
+from kalah_agents.tournament import ledger as stored
+from kalah_agents.tournament.ledger import Ledger, Pairing
+from kalah_agents.tournament.ratings import fit_ratings, with_open_ends
 from kalah_env import Rules
 from kalah_env.files import PathLike
 
-TOURNAMENT_VERSION = 1
-HEADER_FILE, GAMES_FILE, GRADES_FILE = "tournament.json", "games.jsonl", "grades.jsonl"
-HEADER_KEYS = ("rules", "seed", "openings", "games", "positions", "anchor", "entrants", "failures")
-
-Pairing = tuple[str, str]
+_COLUMNS_AT_ONCE = 13  # Of the cross table: what A4 has room for.
+_MOST_NAMED = 5
 
 
 class Standing(NamedTuple):
+    """One agent's results. A figure is None where nothing was measured.
+
+    Attributes:
+        name: The agent's.
+        rating: On the Elo scale.
+        score: Its points a game, against the opponents that it has met.
+        games: How many games those figures come from.
+        blunder_rate: On solved positions.
+        ms_per_move: Its thinking time.
+    """
+
     name: str
     rating: Estimate | None
     score: float | None
@@ -32,40 +40,24 @@ class Standing(NamedTuple):
     ms_per_move: float | None
 
 
-class Ledger:
-    """One byte per game, however long the journal: the first agent's half-points, or -1."""
-
-    def __init__(self, games: int) -> None:
-        self._games = games
-        self.results: dict[Pairing, NDArray[np.int8]] = defaultdict(
-            lambda: np.full(games, -1, np.int8)
-        )
-        self.seconds: dict[str, float] = defaultdict(float)
-        self.moves: dict[str, int] = defaultdict(int)
-
-    def add(self, row: Row) -> None:
-        first, second = sorted((row["south"], row["north"]))
-        first_is_north = row["north"] == first
-        game = 2 * row["opening"] + first_is_north
-        if game < self._games:
-            south_points = 2 * row["south_score"]
-            self.results[first, second][game] = 2 - south_points if first_is_north else south_points
-            for side, is_case in (("south", str.islower), ("north", str.isupper)):
-                self.seconds[row[side]] += row[f"{side}_seconds"]
-                self.moves[row[side]] += sum(map(is_case, row["moves"]))
-
-    def finished(self) -> dict[Pairing, NDArray[Any]]:
-        """The first agent's mean score on each opening, for the pairings that are complete."""
-        return {
-            pairing: points.reshape(-1, 2).mean(axis=1) / 2
-            for pairing, points in self.results.items()
-            if points.min() >= 0
-        }
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Standings(Tabular):
-    """`entries` is best first. `cross_table[a, b]` is a's score against b."""
+    """The results of a round robin.
+
+    Attributes:
+        rules: Of the games.
+        games: In each pairing.
+        seed: Of the openings and the agents' random choices.
+        anchor: The name of the agent rated 0.
+        entries: Best first, with the unranked at the end.
+        cross_table: `cross_table[a, b]` is a's score against b.
+        failures: The agents' faults, and the pairings yet to be played.
+        unranked: Why, for each agent that has no rating.
+        lead: The first agent's rating minus the second's.
+        distinct_games: For each key of `cross_table`, how many of its games differ.
+        distinct_openings: How many different positions the games started from.
+        settings: The folder's `openings`, `move_seconds` and `grading`.
+    """
 
     rules: Rules
     games: int
@@ -74,101 +66,170 @@ class Standings(Tabular):
     entries: tuple[Standing, ...]
     cross_table: dict[Pairing, Estimate]
     failures: tuple[str, ...]
+    unranked: dict[str, str] = field(default_factory=dict)
+    lead: Estimate | None = None
+    distinct_games: dict[Pairing, int] = field(default_factory=dict)
+    distinct_openings: int = 0
+    settings: Row = field(default_factory=dict)
 
     def rows(self) -> list[Row]:
+        """A row for each agent, as in `standings.csv`. An open end of an interval is None."""
         return [
             {
                 "name": entry.name,
-                **_spread("rating", entry.rating),
+                **columns("rating", entry.rating),
                 "score": entry.score,
                 "games": entry.games,
-                **_spread("blunder_rate", entry.blunder_rate),
+                **columns("blunder_rate", entry.blunder_rate),
                 "ms_per_move": entry.ms_per_move,
+                "distinct_games": self._distinct(entry.name),
+                "rank": entry.rating and rank,
+                "unranked_because": self.unranked.get(entry.name),
             }
-            for entry in self.entries
+            for rank, entry in enumerate(self.entries, 1)
         ]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
-            "format_version": TOURNAMENT_VERSION,
+            "format_version": stored.TOURNAMENT_VERSION,
             "rules": asdict(self.rules),
             "games": self.games,
             "seed": self.seed,
             "anchor": self.anchor,
+            **self.settings,
+            "distinct_openings": self.distinct_openings,
             "standings": self.rows(),
+            **columns("lead", self.lead),
             "cross_table": [
-                {"agent": agent, "opponent": opponent, **_spread("score", score)}
-                for (agent, opponent), score in sorted(self.cross_table.items())
+                {"agent": pairing[0], "opponent": pairing[1], **columns("score", score)}
+                | {"distinct_games": self.distinct_games.get(pairing)}
+                for pairing, score in sorted(self.cross_table.items())
             ],
             "failures": list(self.failures),
         }
 
-    def sections(self) -> list[Table | str]:
-        ranked = [(f"{rank}. {entry.name}", entry) for rank, entry in enumerate(self.entries, 1)]
+    def ranked(self) -> dict[str, Standing]:
+        """The agents that have a rating, under labels such as "1. greedy"."""
+        return {f"{rank}. {e.name}": e for rank, e in enumerate(self.entries, 1) if e.rating}
+
+    def verdict(self) -> str:
+        """Which agent is best and how surely, in words."""
+        if self.lead is None:
+            return "No agents are rated."
+        first, second = (entry.name for entry in self.entries[:2])
+        how_surely = "The games do not settle which of the two is stronger."
+        if self.lead.low > 0:
+            how_surely = "That lead is more than chance would explain."
+        return f"{first} ranks first, {self.lead:+.0f} Elo from {second}. {how_surely}"
+
+    def tables(self) -> list[Table]:
+        """The ranking, the unranked agents if any, and the cross table."""
+        ranked = self.ranked()
         leaders = [
             (
                 label,
-                shown(entry.rating, "+.0f"),
-                "-" if entry.score is None else f"{entry.score:.3f}",
+                "0 (anchor)" if entry.name == self.anchor else shown(entry.rating, "+.0f"),
+                f"{entry.score:.3f}",
+                f"{self._distinct(entry.name):,} of {entry.games:,}",
                 shown(entry.blunder_rate, ".1%"),
                 "-" if entry.ms_per_move is None else f"{entry.ms_per_move:.3f}",
             )
-            for label, entry in ranked
-        ]
-        cross = [
-            [label, *(self._cell(entry.name, other.name) for other in self.entries)]
-            for label, entry in ranked
+            for label, entry in ranked.items()
         ]
         title = f"{self.rules}, {self.games:,} games a pairing, {self.anchor} rated 0"
-        header = ("agent", "Elo [95% interval]", "score", "blunders", "ms a move")
-        ranks = [str(rank) for rank in range(1, len(ranked) + 1)]
-        return [
-            Table(title, header, leaders),
-            Table("Each row's score against each column", ["agent", *ranks], cross),
-            *(f"Unfinished: {failure}" for failure in self.failures),
-        ]
+        header = ("agent", "Elo [95% interval]", "score", "distinct games", "blunders", "ms a move")
+        tables = [Table(title, header, leaders)] * bool(leaders)
+        names = [entry.name for entry in ranked.values()]
+        for first in range(0, len(names), _COLUMNS_AT_ONCE):
+            others = dict(list(enumerate(names, 1))[first : first + _COLUMNS_AT_ONCE])
+            rows = [
+                [label, *(self._cell(entry.name, other) for other in others.values())]
+                for label, entry in ranked.items()
+            ]
+            columns = ["agent", *(f"v {rank}" for rank in others)]
+            tables.append(Table("Each agent's score against each rank", columns, rows))
+        return tables
+
+    def remarks(self) -> list[str]:
+        """A line for each unranked agent with the reason, and for what is yet to be played."""
+        unranked = [f"Unranked: {name}. {why}" for name, why in self.unranked.items()]
+        others = [failure for failure in self.failures if failure not in self.unranked.values()]
+        return unranked + [f"Unfinished: {failure}" for failure in others]
+
+    def sections(self) -> list[Table | str]:
+        """The tables, the verdict and the remarks."""
+        return [*self.tables(), self.verdict(), *self.remarks()]
 
     def _cell(self, agent: str, opponent: str) -> str:
         score = self.cross_table.get((agent, opponent))
         return "-" if score is None else f"{score.value:.2f}"
 
+    def _distinct(self, name: str) -> int:
+        return sum(self.distinct_games.get((name, other.name), 0) for other in self.entries)
+
 
 def load_tournament(folder: PathLike) -> Standings:
-    """The standings from what a tournament's folder holds so far."""
-    header = read_header(Path(folder) / HEADER_FILE, TOURNAMENT_VERSION, HEADER_KEYS)
-    ledger = Ledger(header["games"])
-    for row in read_rows(Path(folder) / GAMES_FILE):
-        ledger.add(row)
-    return standings_of(Path(folder), header, ledger)
+    """The standings from what the tournament's `folder` holds so far."""
+    opened = stored.open_folder(folder)
+    if not opened.stored:
+        raise FileNotFoundError(f"{folder} is not a tournament: it has no {stored.HEADER_FILE}")
+    return standings_of(opened, Ledger(opened))
 
 
-def read_grades(folder: Path, positions: int | None) -> dict[str, Estimate | None]:
-    return {
-        row["agent"]: row["blunder_rate"] and Estimate(**row["blunder_rate"])
-        for row in read_rows(folder / GRADES_FILE)
-        if row["limit"] == positions
-    }
-
-
-def standings_of(folder: Path, header: Row, ledger: Ledger) -> Standings:
-    names, finished = sorted(header["entrants"]), ledger.finished()
+def standings_of(folder: ResultFolder, ledger: Ledger) -> Standings:
+    """The standings of the games in `ledger`. Those of agents at fault count for nobody."""
+    header, faults = folder.header, folder.header["faults"]
+    names = sorted(header["entrants"].keys() - faults.keys())
+    pairings = {pairing: ledger.scores(pairing) for pairing in itertools.combinations(names, 2)}
+    finished = {pairing: scores for pairing, scores in pairings.items() if scores is not None}
+    anchor = names[0] if names and header["anchor"] in faults else header["anchor"]
     numbered = {(names.index(a), names.index(b)): scores for (a, b), scores in finished.items()}
-    ratings = fit_ratings(len(names), numbered, names.index(header["anchor"]), header["seed"])
-    cross = {pairing: paired_score(scores) for pairing, scores in finished.items()}
-    cross |= {(b, a): paired_score(1 - scores) for (a, b), scores in finished.items()}
-    blunders = read_grades(folder, header["positions"])
-    entries = []
-    for name, rating in zip(names, ratings, strict=True):
-        scores = [score.value for (agent, _), score in sorted(cross.items()) if agent == name]
-        mean = sum(scores) / len(scores) if scores else None
-        pace = 1000 * ledger.seconds[name] / ledger.moves[name] if ledger.moves[name] else None
-        games = len(scores) * header["games"]
-        entries.append(Standing(name, rating, mean, games, blunders.get(name), pace))
+
+    def rated_from(zero: str) -> dict[str, Estimate | None]:
+        if not finished:
+            return {}
+        units = ledger.units(list(finished))
+        fitted = fit_ratings(len(names), numbered, names.index(zero), header["seed"], units)
+        return dict(zip(names, with_open_ends(fitted, numbered, names.index(zero)), strict=True))
+
+    cross, distinct = {}, {}
+    for (a, b), scores in finished.items():
+        units = ledger.units([(a, b)])
+        cross[a, b], cross[b, a] = paired_score(scores, units), paired_score(1 - scores, units)
+        distinct[a, b] = distinct[b, a] = ledger.distinct_games((a, b))
+    ratings, grades, entries = rated_from(anchor), stored.read_grades(folder), []
+    for name in names:
+        points = [cross[name, other].value for other in names if (name, other) in cross]
+        score, games = sum(points) / len(points) if points else None, len(points) * header["games"]
+        blunders = stored.blunder_rate(grades.get(name))
+        entries.append(
+            Standing(name, ratings.get(name), score, games, blunders, ledger.ms_per_move(name))
+        )
     entries.sort(key=lambda entry: -entry.rating.value if entry.rating else np.inf)
-    about = Rules(**header["rules"]), header["games"], header["seed"], header["anchor"]
-    return Standings(*about, tuple(entries), cross, tuple(header["failures"]))
+    unranked = {e.name: f"No finished games link it to {anchor}." for e in entries if not e.rating}
+    return Standings(
+        Rules(**header["rules"]),
+        header["games"],
+        header["seed"],
+        anchor,
+        (*entries, *(Standing(name, None, None, 0, None, None) for name in sorted(faults))),
+        cross,
+        (*sorted(faults.values()), *_unplayed([p for p in pairings if p not in finished])),
+        unranked | dict(sorted(faults.items())),
+        rated_from(entries[1].name)[entries[0].name] if any(ratings.values()) else None,
+        distinct,
+        len(set(ledger.starts.values())),
+        {name: header[name] for name in ("openings", "move_seconds", "grading")},
+    )
 
 
-def _spread(name: str, estimate: Estimate | None) -> Row:
-    keys = name, f"{name}_low", f"{name}_high"
-    return dict(zip(keys, estimate or (None, None, None), strict=True))
+def _unplayed(pairings: list[Pairing]) -> list[str]:
+    if not pairings:
+        return []
+    named = ", ".join(f"{first} against {second}" for first, second in pairings[:_MOST_NAMED])
+    more = f" and {len(pairings) - _MOST_NAMED:,} more" if pairings[_MOST_NAMED:] else ""
+    return [
+        f"{named}{more}. Run the tournament again, and name any of these that are your own code "
+        "or have moved (--allow-pickle imports those that the folder names)"
+    ]

@@ -58,7 +58,7 @@ def run_sweep(
     header = {"format_version": SWEEP_VERSION, "eval_games": eval_games}
     with Workers(workers, ray) as pool, claimed(folder, HEADER_FILE):
         if (folder / HEADER_FILE).exists():
-            earlier = read_header(folder / HEADER_FILE, SWEEP_VERSION, header)["eval_games"]
+            earlier = read_header(folder / HEADER_FILE, SWEEP_VERSION, list(header))["eval_games"]
             if earlier != eval_games:
                 raise ValueError(f"the runs in {folder} were graded with eval_games={earlier}")
         write_json(folder / HEADER_FILE, header)

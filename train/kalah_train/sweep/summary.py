@@ -11,8 +11,8 @@ from scipy.stats import trim_mean
 from kalah_agents.evaluation.report_card import shown
 from kalah_agents.evaluation.statistics import Estimate
 from kalah_agents.jobs.journal import Row, write_csv, write_json
-from kalah_agents.reporting.page import write_page
-from kalah_agents.reporting.plots import plot_learning_curves
+from kalah_agents.reporting.page import Curves, write_page
+from kalah_agents.reporting.plots import plot_learning_curves, read_metrics
 from kalah_agents.reporting.tables import Table, Tabular
 
 SWEEP_VERSION = 1
@@ -81,8 +81,12 @@ class SweepSummary(Tabular):
         write_json(self.folder / "summary.json", self.to_dict())
         if self.runs:
             write_csv(self.folder / "runs.csv", self.runs)
-        figures = {"Learning curves": self.plot()} if self.runs else {}
-        write_page(self.folder / "report.html", "Kalah sweep", self.sections(), figures, _METHOD)
+        logs = {
+            recipe: [read_metrics(self.folder / run["run"]) for run in runs]
+            for recipe, runs in self._by_recipe().items()
+        }
+        sections: list[Any] = [*self.sections(), Curves("Learning curves", logs)]
+        write_page(self.folder / "report.html", "Kalah sweep", _METHOD, sections)
 
     def _by_recipe(self) -> dict[str, list[Row]]:
         groups: dict[str, list[Row]] = {}

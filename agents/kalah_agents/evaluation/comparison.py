@@ -1,0 +1,117 @@
+"""Two agents on the same solved positions."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from kalah_agents.evaluation.grading import Grade, examine
+from kalah_agents.evaluation.match import rules_of
+from kalah_agents.evaluation.statistics import Estimate, paired_difference, shown
+from kalah_agents.evaluation.suite import Suite, suite_for
+from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_env import Rules
+from kalah_env.checks import MAX_SEED, one_of, whole_number
+from kalah_env.files import PathLike
+
+_COLUMNS = {
+    "optimal_rate": ("optimal moves", ".1%"),
+    "regret": ("regret, seeds", ".2f"),
+    "blunder_rate": ("blunders", ".1%"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Tabular):
+    """Two agents' grades, and the differences between them position by position.
+
+    Attributes:
+        agents: The two names.
+        rules: Of the positions.
+        split: "test" or "validation".
+        grades: Each agent's own.
+        differences: The first agent's `optimal_rate`, `regret` and `blunder_rate` minus the
+            second's; None where there are too few positions.
+    """
+
+    agents: tuple[str, str]
+    rules: Rules
+    split: str
+    grades: tuple[Grade, Grade]
+    differences: dict[str, Estimate | None]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "format_version": RESULT_VERSION,
+            "agents": list(self.agents),
+            "rules": asdict(self.rules),
+            "split": self.split,
+            "grades": [grade.to_dict() for grade in self.grades],
+            "differences": {name: d and d.to_dict() for name, d in self.differences.items()},
+        }
+
+    def sections(self) -> list[Table | str]:
+        """The table, and what it says of blunders in words."""
+        rows = [
+            [name, *(shown(getattr(grade, key), spec) for key, (_, spec) in _COLUMNS.items())]
+            for name, grade in zip(self.agents, self.grades, strict=True)
+        ]
+        gaps = (shown(self.differences[key], f"+{spec}") for key, (_, spec) in _COLUMNS.items())
+        title = (
+            f"{self.grades[0].positions:,} {self.split} positions of {self.rules} [95% interval]"
+        )
+        header = ["agent", *(column for column, _ in _COLUMNS.values())]
+        verdict, gap = (
+            "These positions do not settle which blunders less.",
+            self.differences["blunder_rate"],
+        )
+        if gap and not gap.low <= 0 <= gap.high:
+            verdict = (
+                f"{self.agents[gap.value > 0]} blunders less, by more than chance would explain."
+            )
+        return [Table(title, header, [*rows, ["paired difference", *gaps]]), verdict]
+
+
+def compare(
+    first: AgentLike,
+    second: AgentLike,
+    seed: int = 0,
+    *,
+    rules: Rules | None = None,
+    split: str = "test",
+    suite: Suite | PathLike | None = None,
+    positions: int | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Grade two agents on the same positions, and give each paired difference with its interval.
+
+    Agents tend to fail in the same places, so a difference can be sure where their own intervals
+    overlap.
+
+    Args:
+        first: Anything that `make_agent` takes.
+        second: Another one.
+        seed: Of their random choices.
+        rules: By default those of the suite or of a trained agent, or else Kalah(6,4).
+        split: "test" for a reported figure, or "validation" for choosing between the two.
+        suite: Solved positions, in place of those that ship.
+        positions: Use only this many.
+        progress: Whether long grading shows a bar.
+
+    >>> compare("minimax:depth=4", "greedy", positions=500).differences["regret"].high < 0
+    True
+    """
+    split = one_of("split", split, ("test", "validation"))
+    count = None if positions is None else whole_number("positions", positions, 1, MAX_SEED)
+    suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
+    one, other = make_agent(first, seed), make_agent(second, seed)
+    rules = rules_of(rules or (suite.rules if suite else None), one, other)
+    if (suite := suite_for(rules, suite)) is None:
+        raise ValueError(f"no solved positions ship for {rules}; `kalah suite` makes some")
+    ours, theirs = (examine(a, getattr(suite, split)[:count], progress) for a in (one, other))
+    differences = {
+        measure: paired_difference(samples, theirs.samples()[measure])
+        for measure, samples in ours.samples().items()
+    }
+    grades = ours.grade(), theirs.grade()
+    return Comparison((one.name, other.name), rules, split, grades, differences)

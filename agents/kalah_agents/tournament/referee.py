@@ -1,0 +1,172 @@
+"""Standing between a tournament and one agent: its clock, its randomness and its faults."""
+
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from kalah_agents.agent import Agent, AgentError, blamed_on
+from kalah_agents.jobs.process import Lost, announce
+from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant
+from kalah_env import Positions
+from kalah_env.engine.batch import Ints
+
+FIRST_MOVE_SECONDS = 10
+"""What the untimed first move may take beyond the clock's limit."""
+
+
+class Fault(Exception):
+    """Puts the agent named by `args[0]` out of the tournament, for the reason in `args[1]`."""
+
+    @classmethod
+    def of(cls, lost: Lost) -> "Fault":
+        """The fault of whichever agent was at work when a process was `lost`."""
+        if lost.activity is None:
+            raise ChildProcessError(f"a worker process died: {lost.cause}")
+        name, where, seconds = lost.activity
+        cause = f"it took more than {seconds:g} s" if lost.overdue else lost.cause
+        return cls(name, f"agent {name!r} failed in {where}: {cause}")
+
+
+class Refereed(Agent):
+    """An entrant as it plays one task. Use it in a `with` block.
+
+    Args:
+        entrant: Who plays.
+        seed: For its random choices, and for the global generators while it thinks.
+        sample: A position for one untimed move, in which it loads whatever it needs.
+        limit: The seconds that a move may take, or None. Built-in agents have no limit.
+    """
+
+    seconds: float
+    """The time that it has thought, compiling left out."""
+    moves: int
+    """How many moves that time was for."""
+
+    def __init__(self, entrant: Entrant, seed: int, sample: Positions, limit: float | None) -> None:
+        super().__init__()
+        self.name, self._entrant, self._seed, self._sample = entrant.name, entrant, seed, sample
+        self._is_ours = entrant.payload is None
+        self._limit = None if self._is_ours else limit
+        self._clock = _Clock()
+        self._generators: list[Any] | None = None
+        self.seconds, self.moves = 0.0, 0
+
+    def __enter__(self) -> "Refereed":
+        with self._turn("being built", self._limit and BUILD_SECONDS):
+            self._agent = self._entrant.build()
+        with ExitStack() as stack:
+            if not self._is_ours:
+                stack.callback(_set_generators, _generators())
+                self._generators = _seeded_generators(self._seed)
+            with self._turn(str(self._sample[0]), self._limit and self._limit + FIRST_MOVE_SECONDS):
+                self._agent.begin_game()
+                self._agent.answer(self._sample)
+            self._generators = self._generators and _seeded_generators(self._seed)
+            with self._turn("seed()", self._limit and BUILD_SECONDS):
+                (self._agent.seed if self._is_ours else self._agent.reseed)(self._seed)
+            self._undo = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._undo.close()
+
+    @property
+    def remembers(self) -> bool:
+        """Whether the entrant does."""
+        return self._agent.remembers
+
+    def begin_game(self) -> None:
+        """Tell the entrant, if it asks to know."""
+        if self.remembers:
+            with self._turn("new_game()", self._limit):
+                self._agent.begin_game()
+
+    def answer(self, positions: Positions) -> Ints:
+        """As `choose`, which lets a `Fault` through."""
+        return self.choose(positions)
+
+    def choose(self, positions: Positions) -> Ints:
+        """The entrant's actions, shape (n,). Under a clock it is asked one position at a time."""
+        if self._limit and len(positions) > 1:
+            return np.concatenate(
+                [self.choose(positions[i : i + 1]) for i in range(len(positions))]
+            )
+        where = "" if self._is_ours else f"{positions[0]}{' or another' * (len(positions) > 1)}"
+        with self._turn(where, self._limit):
+            actions = self._agent.answer(positions)
+        self.seconds, self.moves = self.seconds + self._clock.used, self.moves + len(positions)
+        return actions
+
+    @contextmanager
+    def _turn(self, where: str, limit: float | None) -> Iterator[None]:
+        def watch(seconds: float | None) -> None:
+            if not self._is_ours:
+                announce((self.name, where, limit), seconds)
+
+        if self._generators:
+            _set_generators(self._generators)
+        try:
+            with blamed_on(self.name, where), self._clock.running(limit, watch):
+                yield
+        except AgentError as error:
+            raise Fault(self.name, str(error)) from error
+        finally:
+            if not self._is_ours:
+                announce(None)
+        self._generators = self._generators and _generators()
+
+
+class _Clock(event.Listener):  # type: ignore[misc]
+    """A stopwatch that stands still while Numba compiles or loads machine code."""
+
+    used = 0.0
+
+    @contextmanager
+    def running(self, limit: float | None, watch: Callable[[float | None], None]) -> Iterator[None]:
+        self._limit, self._watch, self._compilers, self.used = limit, watch, 0, 0.0
+        with event.install_listener("numba:compiler_lock", self):
+            self._resume()
+            yield
+            self.used += time.perf_counter() - self._since
+
+    def _resume(self) -> None:
+        self._watch(self._limit and max(self._limit - self.used, 1e-3))
+        self._since = time.perf_counter()
+
+    def on_start(self, _: object) -> None:
+        self._compilers += 1
+        if self._compilers == 1:
+            self.used += time.perf_counter() - self._since
+            self._watch(None)
+
+    def on_end(self, _: object) -> None:
+        self._compilers -= 1
+        if not self._compilers:
+            self._resume()
+
+
+def _generators() -> list[Any]:
+    """The states of the global generators of Python, NumPy and, if it is loaded, torch."""
+    states = [random.getstate(), np.random.get_state()]
+    return states + ([sys.modules["torch"].get_rng_state()] if "torch" in sys.modules else [])
+
+
+def _set_generators(states: list[Any]) -> None:
+    random.setstate(states[0])
+    np.random.set_state(states[1])
+    if states[2:]:
+        sys.modules["torch"].set_rng_state(states[2])
+
+
+def _seeded_generators(seed: int) -> list[Any]:
+    random.seed(seed)
+    np.random.seed(seed % (1 << 32))
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(seed)
+    return _generators()

@@ -1,0 +1,123 @@
+"""Result folders and workers."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.journal import write_csv
+from kalah_agents.jobs.process import announce
+from kalah_agents.jobs.workers import Workers
+
+
+def opened(path):
+    return ResultFolder(path, "job.json", 1, {"size": int})
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def is_running(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_folder_owns_its_settings(tmp_path):
+    folder = opened(tmp_path / "job")
+    folder.settle({"size": 3, "tags": ("a",)}, {"size": 1, "seed": 7})
+    assert not folder.path.exists()
+    with folder.writing():
+        pass
+    again = opened(folder.path)
+    settled = again.settle({"size": None, "tags": ("a",)}, {"size": 1, "seed": 0})
+    assert settled == {"size": 3, "tags": ["a"], "seed": 7}
+    with pytest.raises(ValueError, match="made with size 3, not 4"):
+        again.settle({"size": 4}, {})
+    assert again.settle({"size": 4}, {}, free=["size"]) == {"size": 4}
+    late = opened(folder.path)
+    with again.writing(), pytest.raises(FileExistsError, match="is writing"), late.writing():
+        pass
+    with pytest.raises(FileExistsError, match="has just written"), late.writing():
+        pass
+
+
+def test_journals_are_mended_checked_and_never_thrown_away(tmp_path):
+    folder = opened(tmp_path)
+    folder.settle({"size": 1}, {})
+    with folder.writing():
+        folder.append("a.jsonl", [{"n": 1}, {"n": 2}])
+    with (tmp_path / "a.jsonl").open("a") as file:
+        file.write('{"n": 3')
+    with (folder := opened(tmp_path)).writing():
+        folder.append("a.jsonl", [{"n": "four"}])
+        folder.set_aside("a.jsonl", lambda row: row["n"] == 1)
+    assert [row["n"] for row in folder.rows("a.jsonl")] == [2, "four"]
+    assert [(r["n"], r["format_version"]) for r in folder.rows("outdated-a.jsonl")] == [(1, 1)]
+    with pytest.raises(ValueError, match=r"line 2 of .*a\.jsonl is damaged: 'n' cannot be 'four'"):
+        list(folder.rows("a.jsonl", {"n": int}))
+    (tmp_path / "job.json").write_text('{"format_version": 1}')
+    with pytest.raises(ValueError, match=r"job\.json is damaged: it has no 'size'"):
+        opened(tmp_path)
+
+
+def test_csv_columns_never_shift(tmp_path):
+    write_csv(tmp_path / "a.csv", [{"a": 1, "c": 3}, {"a": 4, "b": 5, "c": 6}])
+    assert (tmp_path / "a.csv").read_text().split() == ["a,c,b", "1,3,", "4,6,5"]
+
+
+def test_a_lost_task_is_explained_and_the_others_finish(capfd):
+    def work(task):
+        print("chatter")
+        announce(task, 0.2 if task == "stuck" else None)
+        if task == "dies":
+            os._exit(3)
+        return 9**9**9 if task == "stuck" else 1 / task  # The power never lets go of the GIL.
+
+    with Workers(2) as workers:
+        results = dict(workers.run(work, [1, "dies", "stuck", 4], if_lost=lambda _, lost: lost))
+        with pytest.raises(ZeroDivisionError):
+            list(workers.run(work, [0]))
+        with pytest.raises(ChildProcessError, match="status 3"):
+            list(workers.run(work, ["dies"]))
+    assert (results[0], results[3]) == (1, 0.25)
+    assert results[1] == ("dies", False, "its process ended with status 3")
+    assert results[2][:2] == ("stuck", True)
+    output, errors = capfd.readouterr()
+    assert (output, "chatter" in errors) == ("", True)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_their_parent(tmp_path, stop):
+    code = """
+import pathlib, signal
+from kalah_agents.jobs.workers import Workers
+def spin(name):
+    pathlib.Path(name).touch()
+    while True:
+        pass
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    with Workers(2) as workers:
+        list(workers.run(spin, "ab"))
+except KeyboardInterrupt:
+    pass
+"""
+    options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-c", code], **options) as job:
+        wait_until(lambda: len(list(tmp_path.iterdir())) == 2)
+        children = psutil.Process(job.pid).children(recursive=True)
+        (os.killpg if stop == signal.SIGINT else os.kill)(job.pid, stop)  # As a terminal does.
+        assert job.communicate(timeout=60)[1] == b""
+    assert len(children) == 2
+    wait_until(lambda: not any(map(is_running, children)))
