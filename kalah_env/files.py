@@ -2,11 +2,14 @@
 
 import contextlib
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+
+_WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 1, 2)  # Seconds, for a file that is in use.
 
 
 @contextlib.contextmanager
@@ -19,12 +22,27 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while any program has `target` open, which most do only for a moment."""
+    for wait in _WAITS:
+        with contextlib.suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(wait)
+    kept = draft.replace(target.with_stem(f"{target.stem}.new-{uuid.uuid4().hex[:8]}"))
+    raise PermissionError(
+        f"cannot replace {target}: another program has it open, or it is protected. "
+        f"It is unchanged, and the new version is in {kept}"
+    )
+
+
 def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Write a whole file or none of it. Text is written as UTF-8."""
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -36,12 +54,14 @@ def remove_drafts(folder: Path, name: str = "*") -> None:
 
 
 def check_size(path: PathLike, max_bytes: int) -> None:
+    """Refuse a file of more than `max_bytes`."""
     size = Path(path).stat().st_size
     if size > max_bytes:
         raise ValueError(f"{path} has {size:,} bytes; the limit for such a file is {max_bytes:,}")
 
 
 def read_text(path: PathLike, max_bytes: int) -> str:
+    """The text of a UTF-8 file of at most `max_bytes`."""
     check_size(path, max_bytes)
     try:
         return Path(path).read_text(encoding="utf-8-sig")
@@ -50,6 +70,7 @@ def read_text(path: PathLike, max_bytes: int) -> str:
 
 
 def check_version(what: object, found: object, newest: int) -> None:
+    """Refuse `what` unless its format version, `found`, is from 1 to `newest`."""
     if not (isinstance(found, int) and 1 <= found <= newest):
         raise ValueError(
             f"{what} has format version {found}, and this release reads up to {newest}; "

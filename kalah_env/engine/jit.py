@@ -1,74 +1,21 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled.
+
+Only Numba's public interface is needed here. What reaches further is in `cache.py`, and a Numba
+release that breaks that file costs only the cache and a little speed on each call.
+"""
 
 import contextlib
 import functools
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels never allocate, so they can do without Numba's reference counting on every call.
-_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def _source_digest(module_name: str) -> str:
-    """A hash of a module's source and of every engine or kernel module it imports from."""
-    module = sys.modules[module_name]
-    imported = {
-        value.__module__
-        for value in vars(module).values()
-        if isinstance(value, Dispatcher)
-        or (callable(value) and str(getattr(value, "__module__", "")).startswith(__package__))
-    }
-    digest = hashlib.sha256(Path(str(module.__file__)).read_bytes())
-    for name in sorted(imported - {module_name}):
-        digest.update(_source_digest(name).encode())
-    return digest.hexdigest()
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    print("kalah: compiling for this machine (first use only) ...", file=sys.stderr, flush=True)
-
-
-class _SourceKeyedCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own key misses edits to a callee in another file, and the bounds-check switch."""
-
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        source = _source_digest(self._py_func.__module__)
-        return (*super()._index_key(sig, codegen), source, numba.config.BOUNDSCHECK)
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba's own method first loads its whole compiler, which would double the start-up time.
-        rtsys.initialize(target_context)
-        compiled = self._load_overload(sig, target_context)
-        if compiled is None:
-            _announce_compiling()
-        return compiled
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk only costs a recompilation.
-            super().save_overload(sig, data)
-
-
-def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    with contextlib.suppress(RuntimeError):  # Nowhere writable: compile in each process.
-        dispatcher._cache = _SourceKeyedCache(function)
-    return dispatcher
-
 
 def kernel(function: Function) -> Function:
-    """Compile on first call."""
+    """Compile on first call. A kernel releases the GIL, and must not allocate arrays."""
     return cast(Function, _dispatcher(function))
 
 
@@ -85,9 +32,28 @@ def recursive(signature: str) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         dispatcher = _dispatcher(function)
-        with numba.core.typeinfer.register_dispatcher(dispatcher):
+        if not numba.config.DISABLE_JIT:
+            function.__globals__[function.__name__] = dispatcher  # Where its own call looks.
             dispatcher.compile(signature)
-        dispatcher.disable_compile()
+            dispatcher.disable_compile()
         return cast(Function, dispatcher)
 
     return decorate
+
+
+def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
+    if numba.config.DISABLE_JIT:
+        return functools.wraps(function)(functools.partial(_refuse_to_interpret))
+    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
+    with contextlib.suppress(Exception):
+        from kalah_env.engine import cache
+
+        return cache.attached(jit(**cache.LEAN_CALLS)(function))
+    return jit()(function)
+
+
+def _refuse_to_interpret(*arguments: object) -> None:
+    raise ValueError(
+        "NUMBA_DISABLE_JIT is not supported, as the engine needs machine integers; unset it. "
+        "To check the engine's array accesses, set NUMBA_BOUNDSCHECK=1"
+    )
