@@ -2,6 +2,7 @@ from . import kalah_v0
 from .board import Board, Sowing
 from .checks import IllegalMoveError
 from .envs.batch import BatchEnv, Step
+from .envs.common import sowings_played
 from .envs.sb3 import KalahVecEnv
 from .envs.torch_batch import TorchBatchEnv
 from .positions import Positions
@@ -20,4 +21,5 @@ __all__ = [
     "Step",
     "TorchBatchEnv",
     "kalah_v0",
+    "sowings_played",
 ]

@@ -1,12 +1,17 @@
 """Argument checks whose errors name the cause and the valid choices."""
 
 import difflib
+import functools
+import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar, cast
 
 MAX_SEED = 2**63 - 1
+
+Method = TypeVar("Method", bound=Callable[..., None])
 
 
 class IllegalMoveError(ValueError):
@@ -14,6 +19,7 @@ class IllegalMoveError(ValueError):
 
 
 def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
+    """`value` as an int from `lowest` to `highest`, both included. Errors call it `name`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {reprlib.repr(value)}")
     if not lowest <= int(value) <= highest:
@@ -22,6 +28,7 @@ def whole_number(name: str, value: object, lowest: int, highest: int) -> int:
 
 
 def positive_number(name: str, value: object) -> float:
+    """`value` as a finite float above 0. Errors call it `name`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {reprlib.repr(value)}")
     if not 0 < float(value) < math.inf:
@@ -30,10 +37,12 @@ def positive_number(name: str, value: object) -> float:
 
 
 def optional_seed(seed: object) -> int | None:
+    """A random seed from 0 to `MAX_SEED`, or None."""
     return None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence, to follow another, that offers the choice closest to `word`; or nothing."""
     close = difflib.get_close_matches(word[:100].lower(), list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 
@@ -46,3 +55,20 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
         f"unknown {name} {reprlib.repr(value)}; choose from {', '.join(choices)}."
         + suggestion(str(value), choices)
     )
+
+
+def suggesting_settings(init: Method) -> Method:
+    """Make an `__init__` answer a misspelt keyword with the real ones."""
+    known = list(inspect.signature(init).parameters)[1:]
+
+    @functools.wraps(init)
+    def checked(self: object, /, *args: Any, **settings: Any) -> None:
+        for name in settings:
+            if name not in known:
+                raise TypeError(
+                    f"unknown setting {name!r}; choose from {', '.join(known)}."
+                    + suggestion(name, known)
+                )
+        init(self, *args, **settings)
+
+    return cast(Method, checked)

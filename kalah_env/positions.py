@@ -21,11 +21,23 @@ Seed = int | np.random.Generator | None
 
 
 class Positions:
-    """An immutable batch of positions under the same rules."""
+    """An immutable batch of n positions under the same rules.
+
+    A number as index gives a `Board`; a slice or an array gives `Positions`.
+
+    Args:
+        boards: At least one `Board`.
+
+    >>> positions = Positions([Board(), Board()]).play([2, 3])
+    >>> positions.player.tolist(), positions.observation.shape
+    ([0, 1], (2, 14))
+    """
 
     __slots__ = ("packed", "rules")
     rules: Rules
-    packed: Ints  # The engine's form (internal).
+    """The rules of every position."""
+    packed: Ints
+    """The engine's form, shape (5, n) (internal)."""
 
     def __init__(self, boards: Iterable[Board]) -> None:
         boards = list(boards)
@@ -43,7 +55,14 @@ class Positions:
         sowings: int | tuple[int, int] = 0,
         seed: Seed = None,
     ) -> Positions:
-        """Unfinished games after `sowings` random moves: a number, or a range with both ends."""
+        """Unfinished games after some random moves.
+
+        Args:
+            count: The number of games.
+            rules: By default, Kalah(6,4).
+            sowings: The moves in each game: a number, or a range with both ends.
+            seed: A number or a NumPy generator, for the same games again.
+        """
         start = Board(rules_or_default(rules))
         games = np.empty((5, whole_number("the number of games", count, 1, MAX_GAMES)), np.int64)
         games.T[:] = start.packed
@@ -56,29 +75,32 @@ class Positions:
 
     @property
     def player(self) -> NDArray[np.int8]:
+        """Who moves, shape (n,): 0 is South, 1 is North."""
         return np.array(self.packed[PLAYER], np.int8)
 
     @property
     def is_over(self) -> Bools:
+        """Which games have ended, shape (n,)."""
         return np.asarray(self.packed[OWN] == 0)
 
     @property
     def observation(self) -> Floats:
-        """Each mover's own pits, own store, other pits and other store."""
+        """Each mover's own pits, own store, other pits and other store: (n, 2 * pits + 2)."""
         return observe(self.rules, self.packed)[0]
 
     @property
     def action_mask(self) -> Bools:
+        """Each mover's non-empty pits, shape (n, pits)."""
         rows = np.ascontiguousarray(self.packed[OWN]).view(np.uint8).reshape(-1, 8)
         return rows[:, : self.rules.pits] > 0
 
     def margin(self, player: ArrayLike) -> Ints:
-        """The store of `player` (one for all, or one per game) minus the opponent's."""
+        """The store of `player` (one for all, or one per game) minus the opponent's: shape (n,)."""
         lead = self.packed[OWN_STORE] - self.packed[OTHER_STORE]
         return np.asarray(np.where(self.packed[PLAYER] == player, lead, -lead))
 
     def play(self, actions: ArrayLike) -> Positions:
-        """The positions after one legal action in each game."""
+        """The positions after one legal action in each game: `actions` has shape (n,)."""
         pits, _ = checked_actions(self.rules, self.packed, actions, allow_empty=False)
         result = np.empty_like(self.packed)
         batch.play_all(self.rules.packed, self.packed, pits, result)
@@ -124,6 +146,7 @@ def live_positions(boards: Positions | Iterable[Board], rules: Rules | None = No
 
 
 def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
+    """The movers' observations, shape (n, 2 * pits + 2), and masks, shape (n, pits)."""
     count, pits = games.shape[1], rules.pits
     cells, mask = np.empty((count, 2 * pits + 2), np.float32), np.empty((count, pits), np.bool_)
     batch.observe(pits, games, cells, mask, 0, count, count)
@@ -131,22 +154,33 @@ def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
 
 
 def checked_actions(
-    rules: Rules, games: Ints, actions: ArrayLike, *, allow_empty: bool, share: Any = None
+    rules: Rules,
+    games: Ints,
+    actions: ArrayLike,
+    *,
+    allow_empty: bool,
+    count: int | None = None,
+    ignored: Ints | None = None,
+    share: Any = None,
 ) -> tuple[Ints, int]:
     """The actions as the engine wants them, and how many of them lift an empty pit.
 
-    `share` spreads a kernel over threads, and returns the result of each.
+    `count` is the number of games, if `games` is wider. The games numbered in `ignored` may have
+    any action. `share` spreads a kernel over threads, and returns the result of each.
     """
-    given = np.asarray(actions)
+    given, count = np.asarray(actions), count or games.shape[1]
     if given.dtype.kind not in "iu":
         raise TypeError(f"actions must be whole pit numbers, not an array of {given.dtype}")
-    if given.shape != games.shape[1:]:
-        raise ValueError(f"expected {games.shape[1]} actions, one a game, not shape {given.shape}")
-    pits = np.ascontiguousarray(given, np.int64)
+    if given.shape != (count,):
+        raise ValueError(f"expected {count} actions, one a game, not shape {given.shape}")
+    own, pits = games[OWN], np.ascontiguousarray(given, np.int64)
+    if ignored is not None and ignored.size:
+        own, pits = own.copy(), pits.copy()
+        own[ignored], pits[ignored] = 1, 0  # A seed in the first pit, which is then legal.
     if share is None:
-        outside, empty = batch.count_refused(rules.pits, games, pits, 0, pits.size)
+        outside, empty = batch.count_refused(rules.pits, own, pits, 0, count)
     else:
-        counts = share(batch.count_refused, rules.pits, games, pits)
+        counts = share(batch.count_refused, rules.pits, own, pits)
         outside, empty = map(sum, zip(*counts, strict=True))
     if outside:
         game = int(np.argmax((pits < 0) | (pits >= rules.pits)))
@@ -154,8 +188,8 @@ def checked_actions(
             f"game {game}: there is no pit {given[game]}; actions go from 0 to {rules.pits - 1}"
         )
     if empty and not allow_empty:
-        game = int(np.argmax(lifts_empty_pit(games, pits)))
-        board = positions_of(rules, games)[game]
+        game = int(np.argmax((own[:count] >> 8 * pits) & 255 == 0))
+        board = positions_of(rules, games[: PLAYER + 1])[game]
         raise IllegalMoveError(
             f"game {game}: pit {pits[game]} is empty in {board}; "
             f"the legal actions are {list(board.legal_actions)}"
@@ -163,11 +197,8 @@ def checked_actions(
     return pits, empty
 
 
-def lifts_empty_pit(games: Ints, actions: Ints) -> Bools:
-    return np.asarray((games[OWN] >> 8 * actions) & 255 == 0)
-
-
 def sowing_range(sowings: object) -> tuple[int, int]:
+    """The fewest and most opening sowings, from a number or a pair."""
     is_range = isinstance(sowings, tuple | list) and len(sowings) == 2
     ends: Any = sowings if is_range else (sowings, sowings)
     fewest = whole_number("opening sowings", ends[0], 0, MAX_OPENING_SOWINGS)
@@ -175,6 +206,7 @@ def sowing_range(sowings: object) -> tuple[int, int]:
 
 
 def generator(seed: Seed) -> np.random.Generator:
+    """`seed` if it is a generator already, or else a new one from it."""
     if isinstance(seed, np.random.Generator):
         return seed
     return np.random.default_rng(optional_seed(seed))

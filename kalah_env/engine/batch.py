@@ -1,4 +1,7 @@
-"""Kernels over many games. `games` is an int64 array of shape (5, n): one `State` per column."""
+"""Kernels over many games. `games` is an int64 array of shape (5, n): one `State` per column.
+
+Kernels with `first` and `stop` handle that range of games, so `games` may be wider than n.
+"""
 
 from typing import Any
 
@@ -6,71 +9,112 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_env.engine.chance import mix, mix32, random_pit
-from kalah_env.engine.intrinsics import store_floats, store_word
+from kalah_env.engine.intrinsics import store_flags, store_floats
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, State, occupied, pick, play, seeds_in
+from kalah_env.engine.rewards import earned
+from kalah_env.engine.sowing import OTHER as OTHER
+from kalah_env.engine.sowing import OTHER_STORE as OTHER_STORE
+from kalah_env.engine.sowing import OWN as OWN
+from kalah_env.engine.sowing import OWN_STORE as OWN_STORE
+from kalah_env.engine.sowing import (
+    PITS,
+    PackedRules,
+    Row,
+    State,
+    lead,
+    play,
+    play_if_ordinary,
+    seeds_in,
+)
+from kalah_env.engine.sowing import PLAYER as PLAYER
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Bools = NDArray[np.bool_]
+Bytes = NDArray[np.int8]
 
-OWN, OTHER, OWN_STORE, OTHER_STORE, PLAYER = range(5)
+# Games are handled in blocks small enough to stay in the processor's cache between passes.
+BLOCK = 512
 
-# Games are handled in blocks small enough to stay in the first-level cache between passes.
-_BLOCK = 256
+
+def new_games(rows: int, count: int) -> Ints:
+    """Zeros of shape (rows, count or a little more), so that no two rows share cache sets."""
+    return np.zeros((rows, count + 40 * (count >= 256)), np.int64)
 
 
 @inline
-def _unsigned(index: int) -> Any:
+def unsigned(index: int) -> Any:
     """An index that Numba need not test for being negative, which lets loops vectorise."""
     return np.uint64(index)
 
 
 @inline
-def _read(games: Ints, game: int) -> State:
+def read(games: Ints, game: int) -> State:
+    """The state of one game."""
     return games[0, game], games[1, game], games[2, game], games[3, game], games[4, game]
 
 
 @inline
-def _write(games: Ints, game: int, state: State) -> None:
+def write(games: Ints, game: int, state: State) -> None:
+    """Replace the state of one game."""
     games[0, game], games[1, game], games[2, game], games[3, game], games[4, game] = state
 
 
+@inline
+def unpacked_rules(numbers: Ints) -> PackedRules:
+    """The rules at the head of an array, which Python hands over faster than a tuple."""
+    return numbers[0], numbers[1], numbers[2], numbers[3]
+
+
 @kernel
-def count_refused(pits: int, games: Ints, actions: Ints, first: int, stop: int) -> tuple[int, int]:
-    """How many actions are no pit number at all, and how many lift an empty pit."""
+def count_refused(pits: int, own: Ints, actions: Ints, first: int, stop: int) -> tuple[int, int]:
+    """How many actions are no pit number at all, and how many lift an empty pit of `own` rows."""
     outside = empty = 0
     for index in range(first, stop):
-        game = _unsigned(index)
+        game = unsigned(index)
         outside += (actions[game] < 0) | (actions[game] >= pits)
-        empty += seeds_in(games[OWN, game], actions[game] & 7) == 0
+        empty += seeds_in(own[game], actions[game] & 7) == 0
     return outside, empty
 
 
 @kernel
 def play_all(rules: PackedRules, games: Ints, actions: Ints, result: Ints) -> None:
+    """Write to `result` the states after one legal action each."""
     for game in range(actions.size):
-        _write(result, game, play(rules, _read(games, game), actions[game]))
+        write(result, game, play(rules, read(games, game), actions[game]))
 
 
 @kernel
 def sample(games: Ints, key: int, actions: Ints, first: int, stop: int) -> None:
+    """Fill `actions` with uniformly random legal ones."""
     for index in range(first, stop):
-        game = _unsigned(index)
+        game = unsigned(index)
         actions[game] = random_pit(games[OWN, game], mix32(key, index))
+
+
+@inline
+def opened(rules: PackedRules, state: State, sowings: int, key: int) -> State:
+    """The state after random sowings. One that would end the game is left out."""
+    for sowing in range(sowings):
+        state = play_if_ordinary(rules, state, random_pit(state[OWN], mix(key, sowing)), True)[0]
+    return state
 
 
 @kernel
 def open_randomly(rules: PackedRules, games: Ints, sowings: Ints, key: int) -> None:
-    """Play random sowings in place. One that would end the game is left out."""
+    """Play `sowings[game]` random sowings in each game, in place."""
     for game in range(sowings.size):
-        state = _read(games, game)
-        stream = mix(key, game)
-        for sowing in range(sowings[game]):
-            after = play(rules, state, random_pit(state[OWN], mix(stream, sowing)))
-            if after[OWN] != 0:
-                state = after
-        _write(games, game, state)
+        write(games, game, opened(rules, read(games, game), sowings[game], mix(key, game)))
+
+
+@inline
+def observe_one(state: State, cells: Floats, mask: NDArray[Any]) -> None:
+    """Fill one observation and one mask, from the mover's side."""
+    pits = mask.size
+    for pit in range(pits):
+        cells[pit], cells[pits + 1 + pit] = seeds_in(state[OWN], pit), seeds_in(state[OTHER], pit)
+        mask[pit] = seeds_in(state[OWN], pit) > 0
+    cells[pits], cells[2 * pits + 1] = state[OWN_STORE], state[OTHER_STORE]
 
 
 @kernel
@@ -86,63 +130,33 @@ def observe(
     cells, legal = observation.reshape(-1), mask.reshape(-1).view(np.uint8)
     spill_stop = max(first, min(stop, limit - 8)) if pits < 8 else first
     for game in range(first, spill_stop):
-        own, other, own_store, other_store, _ = _read(games, _unsigned(game))
-        store_floats(cells, 2 * game * half, own | own_store << 8 * pits)
+        own, other, own_store, other_store, _ = read(games, unsigned(game))
+        own_side = own | own_store << 8 * pits
+        store_floats(cells, 2 * game * half, own_side)
         store_floats(cells, (2 * game + 1) * half, other | other_store << 8 * pits)
-        store_word(legal, game * pits, occupied(own))
+        store_flags(legal, game * pits, own_side)
     for game in range(spill_stop, stop):
-        own, other, own_store, other_store, _ = _read(games, game)
-        for pit in range(pits):
-            observation[game, pit] = seeds_in(own, pit)
-            observation[game, half + pit] = seeds_in(other, pit)
-            mask[game, pit] = seeds_in(own, pit) > 0
-        observation[game, pits], observation[game, half + pits] = own_store, other_store
+        observe_one(read(games, game), observation[game], mask[game])
 
 
-@kernel
-def _advance(
-    rules: PackedRules,
-    start: int,
-    dense: bool,
-    rows: tuple[Ints, Ints, Ints, Ints, Ints],
-    actions: Ints,
-    player: NDArray[np.int8],
-    reward: Floats,
-    terminated: Bools,
-    illegal: Bools,
-    first: int,
-    stop: int,
-) -> None:
-    """The rows come as separate arrays, and nothing branches, so that the loop vectorises."""
-    for index in range(first, stop):
-        game = _unsigned(index)
-        before = rows[0][game], rows[1][game], rows[2][game], rows[3][game], rows[4][game]
-        pit = actions[game] & 7
-        own, other, own_store, other_store, mover = play(rules, before, pit)
-        forfeits = seeds_in(before[OWN], pit) == 0
-        over = forfeits | (own == 0)
-        margin = pick(mover == before[PLAYER], own_store - other_store, other_store - own_store)
-        margin = pick(forfeits, -2 * rules[0] * seeds_in(start, 0), margin)
-        swing = margin - before[OWN_STORE] + before[OTHER_STORE]
-        reward[game] = np.int32(pick(dense, swing, max(-1, min(margin, 1)) * over))
-        rows[OWN][game], rows[OTHER][game] = pick(over, start, own), pick(over, start, other)
-        rows[OWN_STORE][game] = pick(over, 0, own_store)
-        rows[OTHER_STORE][game] = pick(over, 0, other_store)
-        rows[PLAYER][game] = player[game] = pick(over, 0, mover)
-        terminated[game] = over
-        illegal[game] = forfeits
+@inline
+def _reward(dense: bool, total: int, before: State, after: State, forfeits: bool) -> int:
+    mover = before[PLAYER]
+    so_far = earned(dense, total, lead(before, mover), False, False)
+    return earned(dense, total, lead(after, mover), after[OWN] == 0, forfeits) - so_far
 
 
 @kernel
 def step(
     rules: PackedRules,
-    start: int,
+    start: Row,
+    total_seeds: int,
     dense: bool,
     games: Ints,
     actions: Ints,
     observation: Floats,
     mask: Bools,
-    player: NDArray[np.int8],
+    player: Bytes,
     reward: Floats,
     terminated: Bools,
     illegal: Bools,
@@ -151,30 +165,46 @@ def step(
 ) -> None:
     """Move in games `first` to `stop` in place, restart those that end, and observe them all.
 
-    `start` is a row as a game begins.
+    `start` is a row as a game begins. The arrays after `actions` are the fields of a `Step`.
     """
-    rows = games[0], games[1], games[2], games[3], games[4]
-    for block in range(first, stop, _BLOCK):
-        end = min(block + _BLOCK, stop)
-        _advance(
-            rules, start, dense, rows, actions, player, reward, terminated, illegal, block, end
-        )
-        observe(rules[0], games, observation, mask, block, end, stop)
+    for block in range(first, stop, BLOCK):
+        end = min(block + BLOCK, stop)
+        for index in range(block, end):  # Nothing branches, so this loop vectorises.
+            game = unsigned(index)
+            before = read(games, game)
+            after, played = play_if_ordinary(rules, before, actions[game], True)
+            write(games, game, after)
+            reward[game] = np.int32(_reward(True, 0, before, after, False) if dense else 0)
+            player[game], terminated[game], illegal[game] = after[PLAYER], not played, False
+        for index in range(block, end):
+            game = unsigned(index)
+            if terminated[game]:
+                before, pit = read(games, game), actions[game]
+                forfeits = seeds_in(before[OWN], pit) == 0
+                after = play(rules, before, pit)
+                reward[game] = _reward(dense, total_seeds, before, after, forfeits)
+                player[game], illegal[game] = 0, forfeits
+                write(games, game, (start, start, 0, 0, 0))
+        observe(rules[PITS], games, observation, mask, block, end, stop)
 
 
 @kernel
-def step_one(rules: Ints, state: Ints, cells: Floats, mask: NDArray[np.int8], pit: int) -> int:
-    """Move in a lone game, and observe it for the next mover.
+def step_one(setup: Ints, game: Ints, cells: Floats, mask: Bytes, pit: int) -> int:
+    """Move in a lone game of shape (5, 1), and observe it for the next mover.
 
-    Returns `4 * South's margin + 2 * game over + next player`: one number, to keep the call cheap.
+    `setup` holds the packed rules, the total of seeds and whether rewards are dense. A forfeit
+    changes only the mask. Returns `4 * South's earnings + 2 * game over + next player`: one
+    number, to keep the call cheap.
     """
-    before = state[0], state[1], state[2], state[3], state[4]
-    after = play((rules[0], rules[1], rules[2], rules[3]), before, pit)
-    state[0], state[1], state[2], state[3], state[4] = after
-    own, other, own_store, other_store, player = after
-    pits = mask.size
-    for cell in range(pits):
-        cells[cell], cells[pits + 1 + cell] = seeds_in(own, cell), seeds_in(other, cell)
-        mask[cell] = seeds_in(own, cell) > 0
-    cells[pits], cells[2 * pits + 1] = own_store, other_store
-    return 4 * (own_store - other_store) * (1 - 2 * player) + 2 * (own == 0) + player
+    state = read(game, 0)
+    mover, forfeits = state[PLAYER], seeds_in(state[OWN], pit) == 0
+    if forfeits:
+        for cell in range(mask.size):
+            mask[cell] = 0
+    else:
+        state = play(unpacked_rules(setup), state, pit)
+        write(game, 0, state)
+        observe_one(state, cells, mask)
+    over = forfeits | (state[OWN] == 0)
+    earnings = earned(setup[5] != 0, setup[4], lead(state, mover), over, forfeits)
+    return 4 * earnings * (1 - 2 * mover) + 2 * over + state[PLAYER]

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from kalah_env.engine.jit import inline
-from kalah_env.engine.sowing import occupied, row_total, running_totals
+from kalah_env.engine.sowing import Row, occupied, running_totals
 
 
 @inline
 def mix(key: int, counter: int) -> int:
-    """63 random bits, by the SplitMix64 finaliser."""
+    """63 random bits, by the SplitMix64 finaliser (Steele, Lea and Flood, 2014)."""
     bits: Any = np.uint64(key) + np.uint64(counter) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -21,17 +21,27 @@ def mix(key: int, counter: int) -> int:
 @inline
 def mix32(key: int, counter: int) -> int:
     """32 random bits, using only the multiplications that vector units have."""
+    # The constants were found by Wellons's Hash Prospector.
     bits = (key + counter) & 0xFFFFFFFF
     bits = ((bits ^ bits >> 16) * 0x21F0AAAD) & 0xFFFFFFFF
-    bits = ((bits ^ bits >> 15 ^ key >> 32) * 0x735A2D97) & 0xFFFFFFFF
+    bits = (((bits ^ bits >> 15 ^ key >> 32) & 0xFFFFFFFF) * 0x735A2D97) & 0xFFFFFFFF
     return bits ^ bits >> 15
 
 
 @inline
-def random_pit(row: int, bits: int) -> int:
-    """A uniformly chosen non-empty pit of a row that has one."""
+def below(bound: int, bits: int) -> int:
+    """A number from 0 to `bound` - 1, from 32 random bits, with no division (Lemire, 2019)."""
+    return ((bits & 0xFFFFFFFF) * bound) >> 32
+
+
+@inline
+def random_pit(row: Row, bits: int) -> int:
+    """A uniformly chosen non-empty pit of a row, or 0 if it has none."""
     filled_so_far = running_totals(occupied(row))
-    choice = ((bits & 0xFFFFFFFF) * (filled_so_far >> 56 & 15)) >> 32
+    choice = below(filled_so_far >> 56 & 15, bits)
     # Bit 4 of a byte comes on where the running count exceeds the choice.
-    beyond = (filled_so_far + (15 - choice) * 0x0101010101010101) >> 4
-    return 8 - row_total(beyond & 0x0101010101010101)
+    # Each half of the row is taken by itself, as vector units multiply only 32 bits.
+    offset = ((15 - choice) & 15) * 0x01010101
+    low, high = filled_so_far + offset, (filled_so_far >> 32 & 0xFFFFFFFF) + offset
+    beyond = (low & 0x10101010) + (high & 0x10101010)
+    return -(beyond * 0x01010101 >> 28) & 7

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from pettingzoo import AECEnv
 
 from kalah_env.board import Board, board_of, pit_number, view_of
+from kalah_env.checks import suggesting_settings
 from kalah_env.engine.batch import step_one
 from kalah_env.envs import common
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward, count_sowings
 from kalah_env.rules import Rules
 
 AGENTS = ("player_0", "player_1")
@@ -21,6 +23,20 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
     """Kalah for "player_0" (South) and "player_1" (North).
 
     An agent that earns an extra turn is selected again. Each observes from its own side.
+
+    Args:
+        pits: Pits on each side.
+        seeds: Seeds in each pit at the start.
+        capture: "empty" captures a last seed even if the facing pit is empty; "standard" does not.
+        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
+        render_mode: What `render` gives: text, a picture, or with "human" a print at each step.
+        illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+
+    >>> env = KalahAECEnv()
+    >>> env.reset()
+    >>> env.step(2)  # It earns an extra turn.
+    >>> env.agent_selection, env.observe("player_0")["action_mask"].tolist()
+    ('player_0', [1, 1, 0, 1, 1, 1])
     """
 
     metadata: ClassVar[dict[str, Any]] = {
@@ -30,14 +46,15 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         "is_parallelizable": False,
     }
 
+    @suggesting_settings
     def __init__(
         self,
         pits: int = 6,
         seeds: int = 4,
         capture: str = "empty",
-        reward: str = "outcome",
-        render_mode: str | None = None,
-        illegal_move: str = "forfeit",
+        reward: Reward = "outcome",
+        render_mode: RenderMode | None = None,
+        illegal_move: IllegalMove = "forfeit",
     ) -> None:
         super().__init__()
         self.rules = Rules(pits, seeds, capture)
@@ -54,19 +71,23 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         }
         high = np.append(common.cells_space(self.rules).high, np.float32(1))
         self.state_space = spaces.Box(np.zeros_like(high), high)
-        self._packed_rules = np.array(self.rules.packed)
+        paying = self.rules.total_seeds, self._scoring.dense
+        self._setup = np.array([*self.rules.packed, *paying], np.int64)
         self._start = Board(self.rules)
         self._begin(self._start)
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """The space of what `observe` returns."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
+        """The agent's pits, counted from 0."""
         return self.action_spaces[agent]
 
     @property
     def board(self) -> Board:
-        return board_of(self.rules, tuple(self._state.tolist()))
+        """The position."""
+        return board_of(self.rules, tuple(self._state[:, 0].tolist()))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start a game, from `options["board"]` if given. The game has no chance to seed."""
@@ -75,7 +96,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
             self.render()
 
     def _begin(self, board: Board) -> None:
-        self._state = np.array(board.packed)
+        self._state = np.array(board.packed, np.int64).reshape(-1, 1)
         # The mover's view, which each step rewrites in place and `observe` copies.
         self._mover = AGENTS[board.player]
         self._cells = np.frombuffer(view_of(board, board.player), np.uint8).astype(np.float32)
@@ -91,21 +112,24 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         self.infos = {agent: {"illegal_move": False} for agent in AGENTS}
 
     def observe(self, agent: str) -> dict[str, NDArray[Any]]:
+        """The agent's view: "observation", shape (2 * pits + 2,), and "action_mask", (pits,)."""
         if agent == self._mover:
             return {"observation": self._cells.copy(), "action_mask": self._mask.copy()}
         cells = np.frombuffer(view_of(self.board, _SEATS[agent]), np.uint8).astype(np.float32)
         return {"observation": cells, "action_mask": np.zeros(self.rules.pits, np.int8)}
 
     def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        """Whose turn it is, until both agents have left or `max_iter` turns have passed."""
         while self.agents and max_iter > 0:
             max_iter -= 1
             yield self.agent_selection
 
     def state(self) -> NDArray[np.float32]:
-        """`board.cells`, followed by the player to move."""
+        """`board.cells`, followed by the player to move: shape (2 * pits + 3,)."""
         return np.array([*self.board.cells, self.board.player], np.float32)
 
     def step(self, action: Any) -> None:
+        """Sow the selected agent's pit `action`. Once the game has ended, pass None."""
         mover = self._mover
         if self._over or self.truncations.get(mover, True):
             if not self.agents:
@@ -114,32 +138,27 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
             return
         if type(action) is not int or not 0 <= action < self.rules.pits:
             action = pit_number(action, self.rules.pits)
-        if self._mask[action]:
-            report = step_one(self._packed_rules, self._state, self._cells, self._mask, action)
-            margin, over = report >> 2, report & 2
-            self.agent_selection = self._mover = AGENTS[report & 1]
-        else:
-            margin, over = self._forfeit(action), True
+        if not self._mask[action]:
+            self._flag_forfeit(action)
+        report = step_one(self._setup, self._state, self._cells, self._mask, action)
+        count_sowings(1)
+        over = report & 2
+        self.agent_selection = self._mover = AGENTS[report & 1]
 
         self._cumulative_rewards[mover] = 0.0
-        if self._scoring.dense:
-            self._pay(margin)
-        elif over:
-            self._pay((margin > 0) - (margin < 0))
+        if over or self._scoring.dense:
+            self._pay(report >> 2)
         if over:
             self._over = True
             self.terminations = dict.fromkeys(AGENTS, True)
         if self.render_mode == "human":
             self.render()
 
-    def _forfeit(self, pit: int) -> int:
-        """End the game against the mover, and return South's margin."""
+    def _flag_forfeit(self, pit: int) -> None:
         if not self._scoring.forfeits:
             self.board.action(pit)  # Raises, naming the legal moves.
         self._scoring.warn_of_forfeit(self._mover)
-        self._mask[:] = 0
         self.infos = {agent: {"illegal_move": agent == self._mover} for agent in AGENTS}
-        return self.rules.total_seeds * (1 if _SEATS[self._mover] else -1)
 
     def _pay(self, earned_by_south: int) -> None:
         due, self._paid_to_south = earned_by_south - self._paid_to_south, earned_by_south
@@ -147,6 +166,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         self._accumulate_rewards()
 
     def render(self) -> str | NDArray[np.uint8] | None:
+        """The board as text or as an image of shape (height, width, 3), by `render_mode`."""
         return common.render(self.board, self.render_mode)
 
     def close(self) -> None:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kalah_env.board import Board
-from kalah_env.checks import whole_number
+from kalah_env.checks import suggesting_settings, whole_number
 from kalah_env.engine import batch
-from kalah_env.engine.batch import Ints
-from kalah_env.envs.common import Scoring, requested_board
+from kalah_env.engine.batch import OWN, Ints
+from kalah_env.envs.common import IllegalMove, Reward, Scoring, count_sowings, requested_board
 from kalah_env.envs.recycler import Recycler
 from kalah_env.positions import (
     MAX_GAMES,
@@ -22,7 +22,6 @@ from kalah_env.positions import (
     draw_key,
     generator,
     live_positions,
-    observe,
     positions_of,
 )
 from kalah_env.rules import Rules, rules_or_default
@@ -39,29 +38,43 @@ class Step(NamedTuple, Generic[Array]):
     """One row per game. No later step changes these arrays."""
 
     observation: Array
-    """float32: the next mover's pits and store, then the opponent's."""
+    """float32, (num_envs, 2 * pits + 2): the next mover's pits and store, then the opponent's."""
     action_mask: Array
-    """bool: the next mover's non-empty pits."""
+    """bool, (num_envs, pits): the next mover's non-empty pits."""
     player: Array
-    """int8: who moves next."""
+    """int8, (num_envs,): who moves next."""
     reward: Array
-    """float32: for whoever just moved. The opponent gets the negative."""
+    """float32, (num_envs,): for whoever just moved. The opponent gets the negative."""
     terminated: Array
-    """bool: the game ended, and the first three fields show its successor."""
+    """bool, (num_envs,): the game ended, and the first three fields show its successor."""
     illegal: Array
-    """bool: the game ended because the mover lifted an empty pit."""
+    """bool, (num_envs,): the game ended because the mover lifted an empty pit."""
 
 
 class BatchEnv:
-    """`num_envs` games in which the caller plays both seats. A finished game restarts at once."""
+    """`num_envs` games in which the caller plays both seats. A finished game restarts at once.
 
+    Args:
+        num_envs: The number of games.
+        rules: By default, Kalah(6,4).
+        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
+        illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+        threads: The most threads to use. Each needs 16,384 games, and none changes a result.
+
+    >>> batch = BatchEnv(2, reward="seeds")
+    >>> step = batch.step([2, 0])  # The first game earns an extra turn.
+    >>> step.reward.tolist(), step.player.tolist()
+    ([1.0, 0.0], [0, 1])
+    """
+
+    @suggesting_settings
     def __init__(
         self,
         num_envs: int,
         rules: Rules | None = None,
         *,
-        reward: str = "outcome",
-        illegal_move: str = "forfeit",
+        reward: Reward = "outcome",
+        illegal_move: IllegalMove = "forfeit",
         threads: int = 1,
     ) -> None:
         self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
@@ -71,20 +84,25 @@ class BatchEnv:
         self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
         self._empty: Any = Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
         self._rng = generator(None)
+        self._games = batch.new_games(5, self._count)
+        rules = self.rules
+        self._setup = rules.packed, self._start.packed[OWN], rules.total_seeds, self._scoring.dense
         self._begin(Positions.openings(self._count, self.rules))
 
     @property
     def num_envs(self) -> int:
+        """The number of games."""
         return self._count
 
     @property
     def rules(self) -> Rules:
+        """The rules of every game."""
         return self._start.rules
 
     @property
     def positions(self) -> Positions:
         """A copy of the games as they stand, for `agent.act_batch`."""
-        return positions_of(self.rules, self._games.copy())
+        return positions_of(self.rules, self._games[:, : self._count].copy())
 
     def reset(
         self,
@@ -93,17 +111,20 @@ class BatchEnv:
         *,
         boards: Starts = None,
     ) -> Step[NDArray[Any]]:
-        """Restart every game: from `boards` (one each), `options["board"]` or the usual start."""
+        """Restart every game: from `boards` (one each), `options["board"]` or the usual start.
+
+        `seed` is for `sample_actions`, as the game itself has no chance.
+        """
         rng = self._rng if seed is None else generator(seed)
         starts = starting_positions(self._count, self.rules, options, boards)
         self._rng = rng
         self._begin(starts)
         flags = np.zeros((2, self._count), np.bool_)
         reward = np.zeros(self._count, np.float32)
-        return Step(*observe(self.rules, self._games), starts.player, reward, flags[0], flags[1])
+        return Step(starts.observation, starts.action_mask, starts.player, reward, *flags)
 
     def _begin(self, starts: Positions) -> None:
-        self._games = starts.packed.copy()
+        self._games[:, : self._count] = starts.packed
         # Seed rewards sum to the final margin, so a lead at the start is paid with the first move.
         self._unpaid_lead = starts.margin(starts.player) if self._scoring.dense else None
 
@@ -114,11 +135,11 @@ class BatchEnv:
         return actions
 
     def step(self, actions: ArrayLike) -> Step[NDArray[Any]]:
-        """Play one sowing in every game."""
+        """Play one sowing in every game: `actions` has shape (num_envs,)."""
         rules, count, scoring = self._start.rules, self._count, self._scoring
         share = self._share if self._threads > 1 else None
         pits, forfeits = checked_actions(
-            rules, self._games, actions, allow_empty=scoring.forfeits, share=share
+            rules, self._games, actions, allow_empty=scoring.forfeits, count=count, share=share
         )
         empty = self._empty
         step = Step(
@@ -129,8 +150,8 @@ class BatchEnv:
             empty(count, _BOOL),
             empty(count, _BOOL),
         )
-        start_row = self._start.packed[0]
-        self._share(batch.step, rules.packed, start_row, scoring.dense, self._games, pits, *step)
+        self._share(batch.step, *self._setup, self._games, pits, *step)
+        count_sowings(count)
         if self._unpaid_lead is not None:
             step.reward[:] += self._unpaid_lead
             self._unpaid_lead = None
@@ -151,6 +172,7 @@ class BatchEnv:
 def starting_positions(
     count: int, rules: Rules, options: dict[str, Any] | None, boards: Starts
 ) -> Positions:
+    """The `count` positions that a batch's `reset` was asked for."""
     if boards is None:
         board = requested_board(options, rules) or Board(rules)
         return Positions([board])[np.zeros(count, np.int64)]

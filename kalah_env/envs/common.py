@@ -1,19 +1,47 @@
 """Settings, spaces and rendering that the environments share."""
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
 from kalah_env.board import Board, checked_board
-from kalah_env.checks import one_of
+from kalah_env.checks import one_of, whole_number
 from kalah_env.rules import Rules
 
 ENV_VERSION = "kalah_v0"
 RENDER_MODES = ["ansi", "human", "rgb_array"]
+
+RenderMode = Literal["ansi", "human", "rgb_array"]
+Reward = Literal["outcome", "seeds"]
+IllegalMove = Literal["forfeit", "raise"]
+Seat = Literal["south", "north", "random", 0, 1]
+
+_sowings = 0
+
+
+def sowings_played() -> int:
+    """The moves made so far in all environments of this process, by learners and opponents alike.
+
+    Forfeits count. Random opening sowings and an opponent's look-ahead do not.
+
+    >>> from kalah_env import BatchEnv
+    >>> before, batch = sowings_played(), BatchEnv(100)
+    >>> _ = batch.step(batch.sample_actions())
+    >>> sowings_played() - before
+    100
+    """
+    return _sowings
+
+
+def count_sowings(sowings: int) -> None:
+    """Add to `sowings_played`."""
+    global _sowings
+    _sowings += sowings
 
 
 @dataclass
@@ -29,17 +57,30 @@ class Scoring:
         self._warned = False
 
     def warn_of_forfeit(self, who: str) -> None:
+        """Say, the first time only, that `who` has forfeited."""
         if not self._warned:
             self._warned = True
             warnings.warn(
                 f"{who} lifted an empty pit and forfeits. Use the action mask, or pass "
-                "illegal_move='raise' to get an error. Further forfeits are only flagged.",
+                "illegal_move='raise' to get an error. Further forfeits are only flagged. "
+                "Stable-Baselines3's EvalCallback and evaluate_policy ignore masks: use "
+                "MaskableEvalCallback and evaluate_policy from sb3_contrib.common.maskable.",
                 stacklevel=3,
             )
 
 
 def cells_space(rules: Rules) -> Any:
-    return spaces.Box(0, rules.total_seeds, (2 * rules.pits + 2,), np.float32)
+    """The space of observations. It carries the rules, so that a model saved with it knows them."""
+    space: Any = spaces.Box(0, rules.total_seeds, (2 * rules.pits + 2,), np.float32)
+    space.kalah_rules = asdict(rules)
+    return space
+
+
+def seed_list(seeds: Sequence[object], count: int) -> list[int | None]:
+    """Check that there is a random seed, or None, for each of `count` games."""
+    if len(seeds) != count:
+        raise ValueError(f"expected {count} seeds, one a game, not {len(seeds)}")
+    return [None if seed is None else whole_number("seed", seed, 0, 2**128) for seed in seeds]
 
 
 def requested_board(options: dict[str, Any] | None, rules: Rules) -> Board | None:
@@ -51,10 +92,12 @@ def requested_board(options: dict[str, Any] | None, rules: Rules) -> Board | Non
 
 
 def checked_render_mode(mode: object) -> str | None:
+    """One of `RENDER_MODES`, or None."""
     return None if mode is None else one_of("render_mode", mode, RENDER_MODES)
 
 
 def render(board: Board, mode: str | None) -> str | NDArray[np.uint8] | None:
+    """The board as text, as an image of shape (height, width, 3), or printed."""
     if mode == "ansi":
         return board.picture()
     if mode == "rgb_array":

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from pettingzoo import ParallelEnv
 
 from kalah_env.board import Board
+from kalah_env.checks import suggesting_settings
 from kalah_env.envs.aec import KalahAECEnv
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward
 
 ByAgent = dict[str, Any]
 
@@ -18,35 +20,57 @@ class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
 
     `info["to_move"]` says whose action counts. The waiting agent's mask allows only action 0, so
     that a masked policy always has something to sample.
+
+    Args:
+        pits, seeds, capture, reward, render_mode, illegal_move: As in `kalah_v0.env`.
+
+    >>> env = KalahParallelEnv()
+    >>> _ = env.reset()
+    >>> env.step({"player_0": 0})[-1]["player_1"]["to_move"]
+    True
     """
 
     metadata = KalahAECEnv.metadata
 
-    def __init__(self, *args: Any, **settings: Any) -> None:
-        self._game = game = KalahAECEnv(*args, **settings)
+    @suggesting_settings
+    def __init__(
+        self,
+        pits: int = 6,
+        seeds: int = 4,
+        capture: str = "empty",
+        reward: Reward = "outcome",
+        render_mode: RenderMode | None = None,
+        illegal_move: IllegalMove = "forfeit",
+    ) -> None:
+        self._game = game = KalahAECEnv(pits, seeds, capture, reward, render_mode, illegal_move)
         self.rules, self.render_mode = game.rules, game.render_mode
         self.possible_agents, self.agents = game.possible_agents, list(game.agents)
         self.observation_spaces, self.action_spaces = game.observation_spaces, game.action_spaces
         self.state_space = game.state_space
 
     def observation_space(self, agent: str) -> spaces.Dict:
+        """The space of "observation", shape (2 * pits + 2,), and "action_mask", (pits,)."""
         return self.observation_spaces[agent]
 
     def action_space(self, agent: str) -> Any:
+        """The agent's pits, counted from 0."""
         return self.action_spaces[agent]
 
     @property
     def board(self) -> Board:
+        """The position."""
         return self._game.board
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
+        """Start a game, from `options["board"]` if given: (observations, infos)."""
         self._game.reset(seed, options)
         self.agents = list(self.possible_agents)
         return self._observe()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        """Sow the mover's pit: (observations, rewards, terminations, truncations, infos)."""
         game = self._game
         if not self.agents:
             raise ValueError("the game is over; call reset()")
@@ -69,7 +93,9 @@ class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
         return observations, infos
 
     def state(self) -> NDArray[np.float32]:
+        """`board.cells`, followed by the player to move: shape (2 * pits + 3,)."""
         return self._game.state()
 
     def render(self) -> str | NDArray[np.uint8] | None:
+        """The board as text or as an image of shape (height, width, 3), by `render_mode`."""
         return self._game.render()

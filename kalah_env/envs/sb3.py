@@ -1,81 +1,201 @@
 """The native Stable-Baselines3 `VecEnv`. Importing this module loads torch."""
 
-from typing import Any
+from collections.abc import Sequence
+from types import MappingProxyType
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium.spaces import Discrete
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from kalah_env.engine.batch import Bools, Floats
+from kalah_env.checks import one_of, suggesting_settings
+from kalah_env.engine.batch import Bools, Floats, Ints
 from kalah_env.envs import common
-from kalah_env.envs.versus import Versus
-from kalah_env.positions import Positions, generator
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
+from kalah_env.envs.single import KalahGymEnv, one_game
+from kalah_env.envs.versus import NO_GAMES, Versus, numbers_of
+from kalah_env.positions import Positions
+from kalah_env.rules import Rules
+
+_NOTHING: Any = MappingProxyType({})
+_OF_ONE_GAME = ("board", "seat", "reset", "step", "render")
 
 
 class KalahVecEnv(VecEnv):
-    """Many `Kalah-v0` games for `MaskablePPO`. It takes the settings of `Kalah-v0`."""
+    """Many `Kalah-v0` games for `MaskablePPO`. Observations have shape (num_envs, 2 * pits + 2).
 
-    def __init__(self, num_envs: int, **settings: Any) -> None:
-        self._versus = Versus(num_envs, **settings)
-        self.rules = self._versus.rules
-        self.render_mode = None
-        self._rng = generator(None)
+    A game restarts in the step that ends it. Its info then holds `terminal_observation` and
+    `illegal_move`.
+
+    Args:
+        num_envs: The number of games.
+        infos: What a game that goes on reports. "empty" is a new empty dict. "shared" is one
+            read-only empty mapping for all, which is fastest but fails with wrappers that write
+            to it. "full" is all that `DummyVecEnv` reports, in `reset_infos` too.
+        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move:
+            As in `kalah_env.envs.single.KalahGymEnv`.
+
+    >>> envs = KalahVecEnv(8, opponent="random", opening_sowings=(0, 8))
+    >>> envs.reset().shape, envs.action_masks().shape
+    ((8, 14), (8, 6))
+    """
+
+    @suggesting_settings
+    def __init__(
+        self,
+        num_envs: int,
+        *,
+        render_mode: RenderMode | None = None,
+        infos: Literal["empty", "shared", "full"] = "empty",
+        opponent: Any = "random",
+        seat: Seat = "random",
+        opening_sowings: int | tuple[int, int] = 0,
+        pits: int = 6,
+        seeds: int = 4,
+        capture: str = "empty",
+        reward: Reward = "outcome",
+        illegal_move: IllegalMove = "forfeit",
+    ) -> None:
+        self.render_mode = common.checked_render_mode(render_mode)
+        self._infos = one_of("infos", infos, ("empty", "shared", "full"))
+        self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
+        self._versus = Versus(num_envs, self.rules, scoring, opponent, seat, opening_sowings)
         self._actions: Any = None
-        super().__init__(num_envs, common.cells_space(self.rules), Discrete(self.rules.pits))
+        self._set_by_game: dict[str, dict[int, Any]] = {}
+        spaces = common.cells_space(self.rules), Discrete(self.rules.pits)
+        super().__init__(self._versus.count, *spaces)
+        self.metadata = KalahGymEnv.metadata.copy()
 
     @property
     def positions(self) -> Positions:
+        """A copy of the games as they stand, for `agent.act_batch`."""
         return self._versus.positions
 
-    def set_opponent(self, opponent: Any) -> None:
-        """Change the opponents. Games under way go on against one of the new ones."""
-        self._versus.set_opponent(opponent)
+    def set_opponent(self, opponent: Any, indices: VecEnvIndices = None) -> None:
+        """Change the `opponent` of all games, or of `indices`. They go on against a new one."""
+        self._versus.set_opponent(opponent, self._which(indices))
+
+    def seed(self, seed: int | Sequence[int | None] | None = None) -> Sequence[int | None]:
+        """At the next reset, give game i `seed + i`, or its entry in a list of seeds."""
+        given: Any = seed
+        if np.ndim(given) != 1:
+            return super().seed(given)
+        self._seeds = common.seed_list(given, self.num_envs)
+        return self._seeds
 
     def reset(self) -> Floats:
-        if self._seeds[0] is not None:
-            self._rng = generator(self._seeds[0])
-        self._versus.reset(self._rng, common.requested_board(self._options[0], self.rules))
+        """Start new games, each with what `seed` and `set_options` gave it."""
+        if len(self._options) != self.num_envs:
+            raise ValueError(f"expected {self.num_envs} options, not {len(self._options)}")
+        versus = self._versus
+        boards = [common.requested_board(options, self.rules) for options in self._options]
+        versus.seed(versus.everyone, common.seed_list(self._seeds, self.num_envs))
+        versus.reset(versus.everyone, boards)
         self._reset_seeds()
         self._reset_options()
-        return self._versus.observe()[0]
+        return self._observe(versus.everyone)
 
     def step_async(self, actions: Any) -> None:
+        """Take a pit for each game, shape (num_envs,)."""
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        reward, terminated, illegal = self._versus.step(self._actions)
-        ended = np.flatnonzero(terminated)
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]  # SB3 wants a dict each.
-        final = zip(ended.tolist(), self._versus.observe(ended)[0], strict=True)
-        for game, cells in final:
-            infos[game] = {"terminal_observation": cells, "illegal_move": bool(illegal[game])}
-        self._versus.restart(ended)
-        return self._versus.observe()[0], reward, terminated, infos
+        """Play those pits: (observations, rewards, dones, infos)."""
+        versus, count = self._versus, self.num_envs
+        rewards, dones, illegal = versus.step(self._actions)
+        ended = numbers_of(dones)
+        final = versus.observe_ended(ended, in_place=False)
+        endings = zip(ended.tolist(), final, illegal[ended].tolist(), strict=True)
+        if self._infos == "full":
+            infos = self._full_infos(versus.everyone, ended, **{"TimeLimit.truncated": False})
+            for game, cells, forfeited in endings:
+                infos[game].update(terminal_observation=cells, illegal_move=forfeited)
+        else:
+            infos = [_NOTHING] * count if self._infos == "shared" else [{} for _ in range(count)]
+            for game, cells, forfeited in endings:
+                infos[game] = {"terminal_observation": cells, "illegal_move": forfeited}
+        versus.restart(ended)
+        return self._observe(ended), rewards, dones, infos
 
     def action_masks(self) -> Bools:
-        return self._versus.observe()[1]
+        """Each learner's non-empty pits, shape (num_envs, pits)."""
+        return self._versus.observe(self._versus.ended())[1]
+
+    def sample_actions(self) -> Ints:
+        """A uniformly random legal action for each game, from the seed given to `seed`."""
+        return self._versus.sample_actions()
+
+    def get_images(self) -> list[Any]:
+        """Each game's board as an image, if `render_mode` is "rgb_array"."""
+        drawn = self.render_mode == "rgb_array"
+        return [common.render(board, "rgb_array" if drawn else None) for board in self.positions]
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> Any:
-        result = getattr(self, method_name)(*args, **kwargs)
+        """Call a method of `Kalah-v0` in all games, or in `indices`; a result for each.
+
+        Any other method, such as a subclass's, is called once for all games.
+        """
+        which = self._which(indices)
         if method_name == "action_masks":
-            return result if indices is None else result[list(self._get_indices(indices))]
-        return [result for _ in self._get_indices(indices)]
+            return self.action_masks()[which]
+        if method_name in _OF_ONE_GAME:
+            return [method(*args, **kwargs) for method in self.get_attr(method_name, indices)]
+        method = getattr(self, method_name)
+        if np.unique(which).size < self.num_envs:
+            if method_name != "set_opponent":
+                raise ValueError(f"{method_name} applies to all games; leave out indices")
+            kwargs["indices"] = which
+        return [method(*args, **kwargs)] * which.size
 
     def has_attr(self, attr_name: str) -> bool:
-        return hasattr(self, attr_name)
+        """Whether `get_attr` finds this attribute for every game."""
+        set_in_all = len(self._set_by_game.get(attr_name, ())) == self.num_envs
+        return attr_name in _OF_ONE_GAME or set_in_all or hasattr(self, attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self, attr_name) for _ in self._get_indices(indices)]
+        """An attribute, such as "board" or "seat", of all games or of `indices`."""
+        which, own = self._which(indices).tolist(), self._set_by_game.get(attr_name, {})
+        if attr_name in _OF_ONE_GAME:
+            return [getattr(one_game(self._versus, i, self.render_mode), attr_name) for i in which]
+        return [own[game] if game in own else getattr(self, attr_name) for game in which]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if indices is not None:
-            raise ValueError("the games share their attributes; leave out indices")
-        setattr(self, attr_name, value)
+        """Set an attribute of this object, or one that `get_attr` finds for `indices` alone."""
+        if indices is None:
+            setattr(self, attr_name, value)
+            self._set_by_game.pop(attr_name, None)
+        else:
+            values = dict.fromkeys(self._which(indices).tolist(), value)
+            self._set_by_game.setdefault(attr_name, {}).update(values)
 
     def env_is_wrapped(self, wrapper_class: Any, indices: VecEnvIndices = None) -> list[bool]:
-        return [False for _ in self._get_indices(indices)]
+        """False for each game, as none has a wrapper of its own."""
+        return [False] * self._which(indices).size
 
     def close(self) -> None:
         """There is nothing to release."""
+
+    def _which(self, indices: VecEnvIndices) -> Ints:
+        everyone = self._versus.everyone
+        if indices is None:
+            return everyone
+        return everyone[[indices] if isinstance(indices, int | np.integer) else list(indices)]
+
+    def _full_infos(
+        self, which: Ints, ended: Ints = NO_GAMES, **more: bool
+    ) -> list[dict[str, Any]]:
+        masks = self._versus.observe(ended)[1][which].view(np.int8)
+        return [
+            {"action_mask": mask, "seat": seat, "illegal_move": False, **more}
+            for mask, seat in zip(masks, self._versus.seats[which].tolist(), strict=True)
+        ]
+
+    def _observe(self, restarted: Ints) -> Floats:
+        if self._infos == "full":
+            for game, info in zip(restarted.tolist(), self._full_infos(restarted), strict=True):
+                self.reset_infos[game] = info
+        if self.render_mode == "human":
+            self.render()
+        return self._versus.observe(NO_GAMES)[0]

@@ -6,63 +6,118 @@ import gymnasium
 import numpy as np
 
 from kalah_env.board import Board, pit_number
-from kalah_env.engine.batch import Bools, Floats
+from kalah_env.checks import suggesting_settings
+from kalah_env.engine.batch import Bools, Bytes, Floats
 from kalah_env.envs import common
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
 from kalah_env.envs.versus import Versus
+from kalah_env.positions import draw_key
+from kalah_env.rules import Rules
 
 
 class KalahGymEnv(gymnasium.Env[Floats, Any]):
     """A step is the learner's sowing and, unless it earned another, the opponent's whole turn.
 
-    Settings: `opponent`, `seat`, `opening_sowings`, `pits`, `seeds`, `capture`, `reward` and
-    `illegal_move`.
+    An observation has shape (2 * pits + 2,): the learner's pits and store, then the opponent's.
+
+    Args:
+        render_mode: What `render` gives: text, a picture, or with "human" a print at each step.
+        opponent: An agent or agent string, a list of equally likely ones, or a mapping from them
+            to weights. One is drawn for each game.
+        seat: The learner's side. "random" draws it for each game.
+        opening_sowings: Random moves before each game: a number, or a range with both ends.
+        pits: Pits on each side.
+        seeds: Seeds in each pit at the start.
+        capture: "empty" captures a last seed even if the facing pit is empty; "standard" does not.
+        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
+        illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+
+    >>> env = gymnasium.make("kalah_env:Kalah-v0", seat="south", reward="seeds")
+    >>> _ = env.reset(seed=0)
+    >>> observation, reward, terminated, truncated, info = env.step(2)  # It earns an extra turn.
+    >>> reward, info["action_mask"].tolist()
+    (1.0, [1, 1, 0, 1, 1, 1])
     """
 
     metadata = {"render_modes": common.RENDER_MODES, "render_fps": 2}  # noqa: RUF012
 
-    def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
+    @suggesting_settings
+    def __init__(
+        self,
+        render_mode: RenderMode | None = None,
+        *,
+        opponent: Any = "random",
+        seat: Seat = "random",
+        opening_sowings: int | tuple[int, int] = 0,
+        pits: int = 6,
+        seeds: int = 4,
+        capture: str = "empty",
+        reward: Reward = "outcome",
+        illegal_move: IllegalMove = "forfeit",
+    ) -> None:
+        rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
+        self._attach(Versus(1, rules, scoring, opponent, seat, opening_sowings), 0, render_mode)
+        self.observation_space = common.cells_space(rules)
+        self.action_space = gymnasium.spaces.Discrete(rules.pits)
+
+    def _attach(self, versus: Versus, game: int, render_mode: str | None) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
-        self._versus = Versus(1, **settings)
-        self.rules = self._versus.rules
-        self.observation_space = common.cells_space(self.rules)
-        self.action_space = gymnasium.spaces.Discrete(self.rules.pits)
-        self._over = False
+        self.rules = versus.rules
+        self._versus, self._game = versus, game
+        self._which = np.array([game], np.int64)
+        self._seeded_by: np.random.Generator | None = None
 
     @property
     def board(self) -> Board:
-        return self._versus.positions[0]
+        """The position."""
+        return self._versus.board(self._game)
 
     @property
     def seat(self) -> int:
         """The learner's seat in this game: 0 is South, 1 is North."""
-        return int(self._versus.seats[0])
+        return self._versus.seat_and_forfeit(self._game)[0]
+
+    def set_opponent(self, opponent: Any) -> None:
+        """Change the `opponent` setting. A game under way goes on against a new one."""
+        self._versus.set_opponent(opponent, self._which)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
+        """Start a game, from `options["board"]` if given, and play up to the learner's turn."""
         board = common.requested_board(options, self.rules)
         super().reset(seed=seed)
-        self._versus.reset(self.np_random, board)
-        self._over = False
-        return self._report(illegal=False)
+        if self._np_random is not self._seeded_by:  # By `seed`, or by assigning to `np_random`.
+            self._seeded_by = self.np_random
+            seed = draw_key(self.np_random) if seed is None else seed
+            self._versus.seed(self._which, seed - self._game)
+        self._versus.reset(self._which, [board])
+        cells, mask = self._versus.observe_one(self._game)
+        return cells, self._report(mask)
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
-        if self._over:
-            raise ValueError("the game is over; call reset()")
-        outcome = self._versus.step([pit_number(action, self.rules.pits)])
-        self._over = bool(outcome.terminated[0])
-        observation, info = self._report(bool(outcome.illegal[0]))
-        return observation, float(outcome.reward[0]), self._over, False, info
+        """Sow the pit `action`. The info holds `action_mask`, `seat` and `illegal_move`."""
+        pit = pit_number(action, self.rules.pits)
+        cells, mask, reward, ended = self._versus.step_one(self._game, pit)
+        return cells, float(reward), ended, False, self._report(mask)
 
     def action_masks(self) -> Bools:
-        return np.asarray(self._versus.positions.action_mask[0] & (not self._over))
+        """The learner's non-empty pits, shape (pits,). All false once the game has ended."""
+        return self._versus.observe_one(self._game)[1].view(np.bool_)
 
     def render(self) -> Any:
+        """The board as text or as an image of shape (height, width, 3), by `render_mode`."""
         return common.render(self.board, self.render_mode)
 
-    def _report(self, illegal: bool) -> tuple[Floats, dict[str, Any]]:
+    def _report(self, mask: Bytes) -> dict[str, Any]:
         if self.render_mode == "human":
             self.render()
-        cells, masks = self._versus.observe()
-        mask = (masks[0] & (not self._over)).astype(np.int8)
-        return cells[0], {"action_mask": mask, "seat": self.seat, "illegal_move": illegal}
+        seat, forfeited = self._versus.seat_and_forfeit(self._game)
+        return {"action_mask": mask, "seat": seat, "illegal_move": forfeited}
+
+
+def one_game(versus: Versus, game: int, render_mode: str | None) -> KalahGymEnv:
+    """A game of a vector environment, with the methods of a single one. It has no spaces."""
+    env = object.__new__(KalahGymEnv)
+    env._attach(versus, game, render_mode)
+    return env

@@ -1,17 +1,19 @@
 """`BatchEnv` in tensors. Importing this module loads torch.
 
-The compiled engine cannot run on an accelerator, so this file restates the rules as tensor
-arithmetic. Tests hold it equal to the engine, move for move.
+The compiled engine cannot run on an accelerator, so this file restates the rules and the rewards
+as tensor arithmetic. Tests hold it equal to the engine, move for move.
 """
 
+import functools
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kalah_env.checks import optional_seed, whole_number
+from kalah_env.checks import optional_seed, suggesting_settings, whole_number
 from kalah_env.envs.batch import Starts, Step, starting_positions
-from kalah_env.envs.common import Scoring
+from kalah_env.envs.common import Reward, Scoring, count_sowings
 from kalah_env.positions import MAX_GAMES
 from kalah_env.rules import Rules, rules_or_default
 
@@ -22,15 +24,27 @@ class TorchBatchEnv:
     """Self-play games that stay on their device.
 
     `step` never reads a value back, so it cannot raise on one: an empty pit or a number that is
-    no pit forfeits, and shows in `step.illegal`. `compile=True` fuses it with `torch.compile`.
+    no pit forfeits, and shows in `step.illegal`.
+
+    Args:
+        num_envs: The number of games.
+        rules: By default, Kalah(6,4).
+        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
+        device: Any that torch knows, such as "cuda:1" or "mps". Only the CPU has been measured.
+        compile: Whether to fuse the step into one graph with `torch.compile`.
+
+    >>> batch = TorchBatchEnv(2)
+    >>> batch.step(torch.tensor([2, 0])).player.tolist()
+    [0, 1]
     """
 
+    @suggesting_settings
     def __init__(
         self,
         num_envs: int,
         rules: Rules | None = None,
         *,
-        reward: str = "outcome",
+        reward: Reward = "outcome",
         device: str | torch.device = "cpu",
         compile: bool = False,
     ) -> None:
@@ -41,7 +55,7 @@ class TorchBatchEnv:
             self.device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
-        self._advance = torch.compile(_advance, fullgraph=True) if compile else _advance
+        self._compile = compile
         self._rng = torch.Generator(self.device)
         self._rng.seed()
         self.reset()
@@ -53,6 +67,7 @@ class TorchBatchEnv:
         *,
         boards: Starts = None,
     ) -> Step[Tensor]:
+        """Restart every game, with the arguments of `BatchEnv.reset`."""
         starts = starting_positions(self.num_envs, self.rules, options, boards)
         if (seed := optional_seed(seed)) is not None:
             self._rng.manual_seed(seed)
@@ -64,11 +79,12 @@ class TorchBatchEnv:
         return Step(observation, mask, self._player.clone(), self._paid.float(), no, no.clone())
 
     def sample_actions(self) -> Tensor:
-        """A uniformly random legal action for each game."""
+        """A uniformly random legal action for each game, shape (num_envs,)."""
         mask = self._cells[:, : self.rules.pits] > 0
         return (torch.rand(mask.shape, generator=self._rng, device=self.device) + mask).argmax(1)
 
     def step(self, actions: Tensor) -> Step[Tensor]:
+        """Play one sowing in every game: `actions` has shape (num_envs,), on the same device."""
         if not isinstance(actions, Tensor) or actions.dtype not in _WHOLE_NUMBERS:
             raise TypeError("actions must be a tensor of whole pit numbers")
         if actions.shape != (self.num_envs,) or actions.device != self.device:
@@ -76,10 +92,20 @@ class TorchBatchEnv:
                 f"expected {self.num_envs} actions on {self.device}, "
                 f"not shape {tuple(actions.shape)} on {actions.device}"
             )
-        self._cells, self._player, self._paid, step = self._advance(
-            self.rules, self._dense, self._cells, self._player, self._paid, actions
+        configuration = self.rules, self._dense, self.num_envs, self.device
+        advance = _compiled_advance(*configuration) if self._compile else _advance
+        self._cells, self._player, self._paid, step = advance(
+            self.rules, self._dense, self._cells, self._player, self._paid, actions.long()
         )
+        count_sowings(self.num_envs)
         return step
+
+
+@functools.cache
+def _compiled_advance(*configuration: object) -> Any:
+    """torch compiles one code object at most eight ways, so each configuration gets a copy."""
+    copy = FunctionType(_advance.__code__.replace(), globals())
+    return torch.compile(copy, fullgraph=True, dynamic=False)
 
 
 def _advance(
@@ -93,7 +119,7 @@ def _advance(
     def total(counts: Tensor, where: Tensor) -> Tensor:
         return (counts * where).sum(1, keepdim=True, dtype=torch.int32)
 
-    pit = actions.long().clamp(-1, pits).int()[:, None]
+    pit = actions.clamp(-1, pits).int()[:, None]
     lifted = (cell == pit) & own_row
     seeds = total(cells, lifted)
     illegal = seeds == 0

@@ -1,21 +1,45 @@
 """The native Gymnasium vector environment behind `gymnasium.make_vec`."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from kalah_env.engine.batch import Bools, Floats
+from kalah_env.checks import one_of, suggesting_settings
+from kalah_env.engine.batch import Bools, Floats, Ints
 from kalah_env.envs import common
-from kalah_env.envs.versus import Versus
-from kalah_env.positions import Positions
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
+from kalah_env.envs.single import one_game
+from kalah_env.envs.versus import NO_GAMES, Versus, numbers_of
+from kalah_env.positions import Positions, draw_key
+from kalah_env.rules import Rules
+
+_MODES = {mode.name.lower().replace("_", "-"): mode for mode in AutoresetMode}
 
 
 class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
-    """Many `Kalah-v0` games. One that ends restarts in the same step, so no mask is ever empty."""
+    """Many `Kalah-v0` games. Observations have shape (num_envs, 2 * pits + 2).
+
+    Args:
+        num_envs: The number of games.
+        autoreset_mode: An `AutoresetMode`, or its name. "same-step", the default, restarts a game
+            in the step that ends it, so no mask is ever empty. "next-step", which Gymnasium's
+            observation wrappers need, restarts it in the following step and ignores that action.
+            "disabled" leaves it to `reset(options={"reset_mask": ...})`.
+        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move:
+            As in `kalah_env.envs.single.KalahGymEnv`.
+
+    >>> envs = gymnasium.make_vec("kalah_env:Kalah-v0", 8, autoreset_mode="next-step")
+    >>> _ = envs.reset(seed=0)
+    >>> envs.step(envs.sample_actions())[0].shape
+    (8, 14)
+    """
 
     metadata = {  # noqa: RUF012
         "autoreset_mode": AutoresetMode.SAME_STEP,
@@ -23,55 +47,169 @@ class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         "render_fps": 2,
     }
 
-    def __init__(self, num_envs: int = 1, render_mode: str | None = None, **settings: Any) -> None:
+    @suggesting_settings
+    def __init__(
+        self,
+        num_envs: int = 1,
+        render_mode: RenderMode | None = None,
+        *,
+        autoreset_mode: AutoresetMode | str | None = None,
+        opponent: Any = "random",
+        seat: Seat = "random",
+        opening_sowings: int | tuple[int, int] = 0,
+        pits: int = 6,
+        seeds: int = 4,
+        capture: str = "empty",
+        reward: Reward = "outcome",
+        illegal_move: IllegalMove = "forfeit",
+    ) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
-        self._versus = Versus(num_envs, **settings)
-        self.rules, self.num_envs = self._versus.rules, num_envs
+        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
+        self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
+        self._versus = Versus(num_envs, self.rules, scoring, opponent, seat, opening_sowings)
+        self.num_envs = self._versus.count
         self.single_observation_space = common.cells_space(self.rules)
         self.single_action_space = Discrete(self.rules.pits)
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._everyone = np.ones(self.num_envs, np.bool_)
+        self._seeded_by: np.random.Generator | None = None
 
     @property
     def positions(self) -> Positions:
+        """A copy of the games as they stand, for `agent.act_batch`."""
         return self._versus.positions
 
+    def set_opponent(self, opponent: Any) -> None:
+        """Change the `opponent` setting. Games under way go on against a new one."""
+        self._versus.set_opponent(opponent, self._versus.everyone)
+
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Floats, dict[str, Any]]:
-        board = common.requested_board(options, self.rules)
-        super().reset(seed=seed)
-        self._versus.reset(self.np_random, board)
-        return self._report(np.zeros(self.num_envs, np.bool_))
+        """Start new games.
+
+        Args:
+            seed: Game i gets `seed + i`; or a list, with a seed or None for each game.
+            options: "board" is the position to start from. "reset_mask", a bool for each game,
+                says which to restart.
+        """
+        board, chosen = common.requested_board(options, self.rules), self._chosen(options)
+        which, seeds = numbers_of(chosen), self._seeds(seed)
+        if seeds is not None:
+            self._versus.seed(which, seeds)
+        self._versus.reset(which, [board])
+        cells, info = self._report(self._versus.ended(), np.zeros(self.num_envs, np.bool_))
+        return cells, _flagged(_blanked(info, chosen), chosen)
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, dict[str, Any]]:
-        reward, terminated, illegal = self._versus.step(actions)
-        ended = np.flatnonzero(terminated)
-        final: dict[str, Any] = {}
-        if ended.size:
-            cells = np.zeros((self.num_envs, 2 * self.rules.pits + 2), np.float32)
-            cells[ended] = self._versus.observe(ended)[0]
-            about = {"seat": self._versus.seats.copy(), "illegal_move": illegal.copy()}
-            final = _flagged(
-                {"final_obs": cells, "final_info": _flagged(about, terminated)}, terminated
+        """Sow one pit in each game: `actions` has shape (num_envs,).
+
+        The info holds `action_mask`, `seat` and `illegal_move`. With same-step autoreset,
+        `final_obs` and `final_info` show the games that have just ended.
+        """
+        versus, same_step = self._versus, self.autoreset_mode is AutoresetMode.SAME_STEP
+        idle = NO_GAMES if same_step else versus.ended()
+        if idle.size and self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ValueError(
+                f"game {idle[0]} is over; call reset(options={{'reset_mask': terminated}})"
             )
-            self._versus.restart(ended)
-        observation, info = self._report(illegal)
-        return observation, reward, terminated, np.zeros_like(terminated), info | final
+        reward, terminated, illegal = versus.step(actions, idle)
+        if idle.size:
+            versus.restart(idle)
+        ended, final = numbers_of(terminated), {}
+        if same_step and ended.size:
+            cells = versus.observe_ended(ended, in_place=True)
+            masks = np.zeros((self.num_envs, self.rules.pits), np.int8)
+            seats = np.zeros(self.num_envs, np.int64)
+            seats[ended] = versus.seats[ended]
+            info = {"action_mask": masks, "seat": seats, "illegal_move": illegal.copy()}
+            final = {"final_obs": cells, "final_info": _flagged(info, terminated)}
+            versus.restart(ended)
+        cells, info = self._report(NO_GAMES if same_step else ended, illegal)
+        info = _flagged(info, self._everyone) | _flagged(final, terminated)
+        return cells, reward, terminated, np.zeros(self.num_envs, np.bool_), info
 
     def action_masks(self) -> Bools:
-        return self._versus.observe()[1]
+        """Each learner's non-empty pits, shape (num_envs, pits). All false in an ended game."""
+        return self._versus.observe(self._versus.ended())[1]
+
+    def sample_actions(self) -> Ints:
+        """A uniformly random legal action for each game, from the seed given to `reset`."""
+        return self._versus.sample_actions()
 
     def render(self) -> Any:
+        """A tuple of each game's board, as text or as an image, by `render_mode`."""
         return tuple(common.render(board, self.render_mode) for board in self.positions)
 
-    def _report(self, illegal: Bools) -> tuple[Floats, dict[str, Any]]:
-        cells, mask = self._versus.observe()
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each game's attribute `name` of `Kalah-v0`, called with the arguments if a method."""
+        if name == "set_opponent":  # Once, so that the games share their agents.
+            self.set_opponent(*args, **kwargs)
+            return (None,) * self.num_envs
+        games = (one_game(self._versus, game, self.render_mode) for game in range(self.num_envs))
+        found = (getattr(game, name) for game in games)
+        return tuple(each(*args, **kwargs) if callable(each) else each for each in found)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Each game's attribute `name` of `Kalah-v0`, such as "board" or "seat"."""
+        return self.call(name)
+
+    def _chosen(self, options: dict[str, Any] | None) -> Bools:
+        chosen = np.asarray((options or {}).get("reset_mask", self._everyone))
+        if chosen.dtype != np.bool_ or chosen.shape != (self.num_envs,):
+            raise ValueError(
+                f"reset_mask must have {self.num_envs} bools, one a game, "
+                f"not shape {chosen.shape} of {chosen.dtype}"
+            )
+        return chosen
+
+    def _seeds(self, seed: Any) -> int | list[int | None] | None:
+        if np.ndim(seed) == 1:
+            return common.seed_list(seed, self.num_envs)
+        (first,) = common.seed_list([seed], 1)
+        super().reset(seed=first)
+        if self._np_random is self._seeded_by:
+            return None
+        self._seeded_by = self.np_random  # Changed by `seed`, or by assigning to `np_random`.
+        return draw_key(self.np_random) if first is None else first
+
+    def _report(self, ended: Ints, illegal: Bools) -> tuple[Floats, dict[str, Any]]:
+        if self.render_mode == "human":
+            self.render()
+        cells, masks = self._versus.observe(ended)
         seats = self._versus.seats.copy()
-        info = {"action_mask": mask.view(np.int8), "seat": seats, "illegal_move": illegal}
-        return cells, _flagged(info, np.ones(self.num_envs, np.bool_))
+        return cells, {"action_mask": masks.view(np.int8), "seat": seats, "illegal_move": illegal}
+
+
+def _autoreset_mode(mode: AutoresetMode | str | None) -> AutoresetMode:
+    if mode is None:
+        if tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 3):
+            warnings.warn(
+                "Before Gymnasium 1.3, the vector RecordEpisodeStatistics leaves out an episode's "
+                "first step under same-step autoreset, the default here. Upgrade Gymnasium, or "
+                "pass autoreset_mode='next-step' (or 'same-step', if you do not use that wrapper).",
+                stacklevel=5,
+            )
+        return AutoresetMode.SAME_STEP
+    if isinstance(mode, AutoresetMode):
+        return mode
+    name = str(mode).lower().replace("_", "").replace("-", "").replace("step", "-step")
+    return _MODES[one_of("autoreset_mode", name, _MODES)]
+
+
+def _blanked(info: dict[str, Any], present: Bools) -> dict[str, Any]:
+    for values in info.values():
+        values[~present] = 0
+    return info
 
 
 def _flagged(info: dict[str, Any], present: Bools) -> dict[str, Any]:
     """Gymnasium pairs each key with `_key`, which says what games it applies to."""
-    return info | {f"_{key}": present.copy() for key in info}
+    for key in list(info):
+        info["_" + key] = present.copy()
+    return info

@@ -1,22 +1,25 @@
-"""One learner against built-in opponents in many games: the core of every single-agent view."""
+"""One learner against opponents, in one game or many: the core of every single-agent view."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kalah_env.board import Board
-from kalah_env.checks import one_of, positive_number, whole_number
-from kalah_env.engine.batch import OWN, PLAYER, Bools, Floats, Ints
-from kalah_env.envs.common import Scoring
+from kalah_env.board import Board, board_of
+from kalah_env.checks import MAX_SEED, one_of, whole_number
+from kalah_env.engine import batch
+from kalah_env.engine import versus as engine
+from kalah_env.engine.batch import OWN, PLAYER, Bools, Bytes, Floats, Ints
+from kalah_env.engine.versus import FORFEITED, MIX, OPPONENT, RANDOM, SEAT, STREAM
+from kalah_env.envs.common import Scoring, count_sowings
+from kalah_env.envs.opponents import Opponent, read_mix, roster_of
 from kalah_env.positions import (
     MAX_GAMES,
     Positions,
     checked_actions,
     draw_key,
-    lifts_empty_pit,
-    observe,
+    generator,
     positions_of,
     sowing_range,
 )
@@ -24,135 +27,240 @@ from kalah_env.rules import Rules, seat_number
 
 _SEATS = ("south", "north", "random")
 _RESTART_ATTEMPTS = 200
+_USUAL_STARTS = np.zeros((PLAYER + 1, 0), np.int64)
 
-
-class Outcome(NamedTuple):
-    reward: Floats
-    terminated: Bools
-    illegal: Bools
+NO_GAMES = np.zeros(0, np.int64)
 
 
 class Versus:
-    """Between calls, every unfinished game has the learner to move."""
+    """Between calls, every unfinished game has the learner to move.
+
+    `which` is always an array of game numbers. `KalahGymEnv` describes the settings.
+    """
 
     def __init__(
         self,
         count: int,
-        opponent: Any = "random",
-        seat: str | int = "random",
-        opening_sowings: int | tuple[int, int] = 0,
-        pits: int = 6,
-        seeds: int = 4,
-        capture: str = "empty",
-        reward: str = "outcome",
-        illegal_move: str = "forfeit",
+        rules: Rules,
+        scoring: Scoring,
+        opponent: Any,
+        seat: str | int,
+        opening_sowings: int | tuple[int, int],
     ) -> None:
-        count = whole_number("num_envs", count, 1, MAX_GAMES)
-        self.rules = Rules(pits, seeds, capture)
-        self._scoring = Scoring(reward, illegal_move)
-        self._sowings = sowing_range(opening_sowings)
-        at_random = isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"
-        self._seat = None if at_random else seat_number(seat)
-        self._rng = np.random.default_rng()
-        self._games = Positions.openings(count, self.rules).packed
-        self._paid = np.zeros(count, np.int64)
-        self._opponent_of = np.zeros(count, np.int64)
-        self.seats = np.zeros(count, np.int64)
-        self.set_opponent(opponent)
-        self._started = False
+        self.count = whole_number("num_envs", count, 1, MAX_GAMES)
+        self.rules, self._scoring = rules, scoring
+        start, sowings = Board(rules).packed, sowing_range(opening_sowings)
+        paying = rules.total_seeds, scoring.dense
+        self._setup = np.array([*rules.packed, *paying, start[OWN], RANDOM, *sowings], np.int64)
+        if not (isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"):
+            self._seat = seat_number(seat)
+        self.everyone = np.arange(self.count, dtype=np.int64)
+        self._games = batch.new_games(engine.ROWS, self.count)
+        self._games[: PLAYER + 1].T[:] = start
+        self._scratch = np.empty(max(self.count, batch.BLOCK), np.int64)
+        self._opponents: list[Opponent] = []
+        self._ready = False
+        self.seed(self.everyone, draw_key(generator(None)))
+        self.set_opponent(opponent, self.everyone)
+
+    @property
+    def _seat(self) -> int:
+        return int(self._setup[engine.FIXED_SEAT])
+
+    @_seat.setter
+    def _seat(self, seat: int) -> None:
+        self._setup[engine.FIXED_SEAT] = seat
 
     @property
     def positions(self) -> Positions:
-        return positions_of(self.rules, self._games.copy())
+        """A copy of all games as they stand."""
+        return positions_of(self.rules, self._games[: PLAYER + 1, : self.count].copy())
 
-    def set_opponent(self, opponent: Any) -> None:
-        """One opponent, a list of equally likely ones, or a mapping from opponents to weights."""
-        if isinstance(opponent, Mapping):
-            mix = [(spec, positive_number("a weight", share)) for spec, share in opponent.items()]
+    @property
+    def seats(self) -> Ints:
+        """The learner's seat in each game. Later calls change this array."""
+        return self._games[SEAT, : self.count]
+
+    def board(self, game: int) -> Board:
+        """The position of one game."""
+        return board_of(self.rules, tuple(self._games[: PLAYER + 1, game].tolist()))
+
+    def seat_and_forfeit(self, game: int) -> tuple[int, bool]:
+        """The learner's seat in one game, and whether it has forfeited there."""
+        return self._games.item(SEAT, game), self._games.item(FORFEITED, game) != 0
+
+    def ended(self) -> Ints:
+        """The games that await `restart`."""
+        own, forfeited = self._games[OWN, : self.count], self._games[FORFEITED, : self.count]
+        return numbers_of((own == 0) | (forfeited != 0))
+
+    def set_opponent(self, opponent: Any, which: Ints) -> None:
+        """Give these games a new mix, and an opponent from it."""
+        mix, games = read_mix(opponent, self.rules), self._games[:, : self.count]
+        for agent in (each.agent for each in mix if each.agent is not None):
+            if agent.remembers and self.count > 1:
+                raise ValueError(
+                    f"agent {agent.name!r} remembers its game, so it cannot play {self.count} at "
+                    "once; give each single Kalah-v0 environment one of its own"
+                )
+        games[MIX, which], games[OPPONENT, which] = len(self._opponents), RANDOM
+        # Keep only the mixes that some game still uses. Each ends where its share is whole.
+        opponents = self._opponents + mix
+        shares = roster_of(opponents)[engine.SHARE]
+        mix_of = np.cumsum(shares == 2**32) - (shares == 2**32)
+        kept = np.isin(mix_of, mix_of[games[MIX]])
+        columns = np.append(np.cumsum(kept) - 1, RANDOM)  # The last serves for an index of -1.
+        games[MIX], games[OPPONENT] = columns[games[MIX]], columns[games[OPPONENT]]
+        self._opponents = [each for each, keep in zip(opponents, kept, strict=True) if keep]
+        self._roster = roster_of(self._opponents)
+        self._agents = {i: each for i, each in enumerate(self._opponents) if each.agent is not None}
+        engine.draw_opponents(self._roster, self._games, which)
+        if self._ready:
+            self._seed_agents(mix, which)
+            self._announce_games(which)
+
+    def seed(self, which: Ints, seeds: int | Sequence[int | None]) -> None:
+        """Seed these games, from a list with an entry for every game, or from `seeds + game`."""
+        if isinstance(seeds, int):
+            keys = (which + (seeds & MAX_SEED)) & MAX_SEED
         else:
-            specs = opponent if isinstance(opponent, list | tuple) else [opponent]
-            mix = [(spec, 1.0) for spec in specs]
-        if not mix:
-            raise ValueError("the mix of opponents is empty")
-        from kalah_agents.players.spec import make_agent  # The one import that runs upwards.
+            given = {game: seed for game in which.tolist() if (seed := seeds[game]) is not None}
+            which = np.array(list(given), np.int64)
+            keys = np.array([seed & MAX_SEED for seed in given.values()], np.int64)
+        if which.size:
+            engine.seed_streams(self._games, which, keys)
+            self._sampler_seed = int(keys[0])
+            self._sampler: np.random.Generator | None = None
 
-        self._opponents = [
-            make_agent(spec, seed=draw_key(self._rng), rules=self.rules) for spec, _ in mix
-        ]
-        shares = np.cumsum([share for _, share in mix])
-        self._thresholds = shares[:-1] / shares[-1]
-        self._opponent_of %= len(mix)
+    def reset(self, which: Ints, boards: Sequence[Board | None] = ()) -> None:
+        """Begin these games anew, from `boards`: none, one for all, or one each."""
+        if which.size == self.count:
+            self._seed_agents(self._opponents, which)
+        elif not self._ready:
+            raise ValueError("reset all the games before resetting some of them")
+        starts = _USUAL_STARTS
+        if any(board is not None for board in boards):
+            starts = np.empty((PLAYER + 1, which.size), np.int64)
+            starts.T[:] = [(0,) * 5 if board is None else board.packed for board in boards]
+        self.restart(which, starts)
 
-    def reset(self, rng: np.random.Generator, board: Board | None = None) -> None:
-        self._rng = rng
-        for opponent in self._opponents:
-            opponent.seed(draw_key(rng))
-        self.restart(np.arange(self.seats.size), board)
-        self._started = True
-
-    def restart(self, games: Ints, board: Board | None = None) -> None:
-        """Begin these games anew, with the opponent's opening chain already played."""
-        rng = self._rng
+    def restart(self, which: Ints, starts: Ints = _USUAL_STARTS) -> None:
+        """Begin these games anew, with the opponent's first turn already played."""
+        self._ready = False
         for _ in range(_RESTART_ATTEMPTS):
-            count = games.size
-            if not count:
+            count_sowings(engine.restart(self._setup, self._roster, self._games, which, starts))
+            if self._agents:
+                self._announce_games(which)
+                self._answer()
+            rows = self._games[OWN].take(which)
+            if np.count_nonzero(rows) == rows.size:
+                self._ready = True
                 return
-            if board is None:
-                starts = Positions.openings(count, self.rules, self._sowings, rng)
-            else:
-                starts = Positions([board])
-            self._games[:, games] = starts.packed
-            self._paid[games] = 0
-            self.seats[games] = rng.integers(2, size=count) if self._seat is None else self._seat
-            self._opponent_of[games] = np.searchsorted(self._thresholds, rng.random(count))
-            self._answer(games)
-            games = games[self._games[OWN, games] == 0]
-        self._started = False
+            which = which[rows == 0]
+            starts = starts.compress(rows == 0, axis=1) if starts.size else starts
         raise ValueError(
             "the opponent ends the game before the learner's first move; change the seat or start"
         )
 
-    def step(self, actions: ArrayLike) -> Outcome:
-        """The learner's sowing, then the opponent's whole chain. Ended games await `restart`."""
-        if not self._started:
-            raise ValueError("call reset() before step()")
-        scoring = self._scoring
+    def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> tuple[Floats, Bools, Bools]:
+        """Each learner's sowing and its opponent's whole turn: (reward, ended, forfeited).
+
+        The games `idle` had ended before: their actions are ignored, and they report nothing.
+        """
+        self._check_ready()
+        games, count, allowed = self._games, self.count, self._scoring.forfeits
         pits, forfeits = checked_actions(
-            self.rules, self._games, actions, allow_empty=scoring.forfeits
+            self.rules, games, actions, allow_empty=allowed, count=count, ignored=idle
         )
-        illegal = lifts_empty_pit(self._games, pits)
-        before = positions_of(self.rules, self._games)
-        movers = np.flatnonzero(~illegal)
+        count_sowings(engine.sow_all(self._setup, games, pits, self._scratch))
+        if self._agents:
+            self._answer()
+        rewards = np.empty(count, np.float32)
+        ended, forfeited = np.empty(count, np.bool_), np.empty(count, np.bool_)
+        engine.pay_all(self._setup, games, rewards, ended, forfeited)
+        if idle.size:
+            ended[idle] = forfeited[idle] = False
         if forfeits:
-            scoring.warn_of_forfeit(f"The learner in game {illegal.argmax()}")
-            self._games[:, movers] = before[movers].play(pits[movers]).packed
-        else:
-            self._games = before.play(pits).packed
-        self._answer(movers)
+            self._scoring.warn_of_forfeit(f"The learner in game {forfeited.argmax()}")
+        return rewards, ended, forfeited
 
-        after = positions_of(self.rules, self._games)
-        terminated = after.is_over | illegal
-        margin = np.where(illegal, -self.rules.total_seeds, after.margin(self.seats))
-        earned = margin if scoring.dense else np.sign(margin) * terminated
-        due, self._paid = earned - self._paid, earned
-        return Outcome(due.astype(np.float32), terminated, illegal)
+    def step_one(self, game: int, pit: int) -> tuple[Floats, Bytes, int, bool]:
+        """`step` in one game alone: (observation, mask, reward, ended)."""
+        self._check_ready()
+        games, pits = self._games, self.rules.pits
+        own = games.item(OWN, game)
+        if not own or games.item(FORFEITED, game):
+            raise ValueError("the game is over; call reset()")
+        if not own >> 8 * pit & 255:
+            if not self._scoring.forfeits:
+                self.board(game).action(pit)  # Raises, naming the legal moves.
+            self._scoring.warn_of_forfeit("The learner")
+        cells, mask = np.empty(2 * pits + 2, np.float32), np.empty(pits, np.int8)
+        sowings, waits, reward, ended = engine.step_one(self._setup, games, game, pit, cells, mask)
+        count_sowings(sowings)
+        if waits:
+            self._take_turns(games.item(OPPONENT, game), self.everyone[game : game + 1].copy())
+            _, _, reward, ended = engine.step_one(self._setup, games, game, -1, cells, mask)
+        return cells, mask, reward, ended
 
-    def observe(self, games: Ints | None = None) -> tuple[Floats, Bools]:
-        """Observations and masks from the learner's side, finished games included."""
-        state = self._games if games is None else self._games.take(games, axis=1)
-        cells, mask = observe(self.rules, state)
-        turned = state[PLAYER] != (self.seats if games is None else self.seats[games])
-        if turned.any():
-            cells[turned] = np.roll(cells[turned], self.rules.pits + 1, axis=1)
+    def observe_one(self, game: int) -> tuple[Floats, Bytes]:
+        """The observation and mask of one game, from the learner's side."""
+        pits = self.rules.pits
+        cells, mask = np.empty(2 * pits + 2, np.float32), np.empty(pits, np.int8)
+        engine.show(self._games, game, cells, mask)
         return cells, mask
 
-    def _answer(self, games: Ints) -> None:
-        state = self._games
-        games = games[(state[PLAYER, games] != self.seats[games]) & (state[OWN, games] != 0)]
-        for index, opponent in enumerate(self._opponents):
-            waiting = games[self._opponent_of[games] == index]
-            while waiting.size:
-                before = positions_of(self.rules, state.take(waiting, axis=1))
-                after = before.play(opponent.act_batch(before)).packed
-                state[:, waiting] = after
-                waiting = waiting[after[PLAYER] == before.packed[PLAYER]]
+    def observe(self, ended: Ints) -> tuple[Floats, Bools]:
+        """The observations and masks of all games, of which those in `ended` have ended."""
+        count, pits = self.count, self.rules.pits
+        cells, masks = np.empty((count, 2 * pits + 2), np.float32), np.empty((count, pits), bool)
+        batch.observe(pits, self._games, cells, masks, 0, count, count)
+        if ended.size:
+            engine.show_ended(self._games, ended, ended, cells)
+            masks[ended] = False
+        return cells, masks
+
+    def observe_ended(self, which: Ints, *, in_place: bool) -> Floats:
+        """A row for each of these games; or, `in_place`, among rows of zeros for the others."""
+        rows, count = (which, self.count) if in_place else (self.everyone, which.size)
+        cells = np.zeros((count, 2 * self.rules.pits + 2), np.float32)
+        engine.show_ended(self._games, which, rows, cells)
+        return cells
+
+    def sample_actions(self) -> Ints:
+        """A uniformly random legal action for each game; 0 where there is none."""
+        self._sampler = self._sampler or generator(self._sampler_seed)
+        actions = np.empty(self.count, np.int64)
+        batch.sample(self._games, draw_key(self._sampler), actions, 0, self.count)
+        return actions
+
+    def _check_ready(self) -> None:
+        if not self._ready:
+            raise ValueError("call reset() before step(), and after an opponent has failed")
+
+    def _answer(self) -> None:
+        for column in self._agents:
+            if found := engine.list_waiting(self._games, self.count, column, self._scratch):
+                self._take_turns(column, self._scratch[:found])
+
+    def _take_turns(self, column: int, waiting: Ints) -> None:
+        ready, self._ready = self._ready, False  # If it fails, the learner is not to move.
+        count_sowings(self._agents[column].take_turns(self.rules, self._games, waiting))
+        self._ready = ready
+
+    def _seed_agents(self, opponents: list[Opponent], which: Ints) -> None:
+        """Agents that are asked through Python serve all games from random state of their own."""
+        for index, (agent, compiled, _) in enumerate(opponents):
+            if agent is not None and not compiled and which.size:
+                stream = self._games.item(STREAM, which.item(0))
+                agent.reseed(int(np.random.SeedSequence([stream, index]).generate_state(1)[0]))
+
+    def _announce_games(self, which: Ints) -> None:
+        opponent = self._agents.get(self._games.item(OPPONENT, 0))
+        if self.count == which.size == 1 and opponent and opponent.agent.remembers:
+            opponent.agent.begin_game()
+
+
+def numbers_of(flags: Bools) -> Ints:
+    """The games that are flagged."""
+    return flags.nonzero()[0].astype(np.int64, copy=False)

@@ -1,4 +1,5 @@
 import copy
+import functools
 
 import numpy as np
 import pytest
@@ -146,3 +147,12 @@ def test_every_thread_checks_its_share_of_the_actions(game):
     actions[game] = 6
     with pytest.raises(ValueError, match=f"game {game}: there is no pit 6"):
         env.step(actions)
+
+
+@pytest.mark.filterwarnings("ignore:.*forfeits")
+def test_more_torch_configurations_compile_than_its_recompile_limit(monkeypatch):
+    # The limit lies in tracing, so the slow part, generating code, can be left out.
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
+    with torch._dynamo.config.patch(cache_size_limit=2):
+        for rules in (Rules(2, 2), Rules(3, 2), Rules(3, 2, "standard")):
+            assert_equal_play(BatchEnv(5, rules), TorchBatchEnv(5, rules, compile=True), 2)

@@ -1,4 +1,4 @@
-"""UCT with random play-outs.
+"""UCT with random play-outs (Kocsis and Szepesvári, 2006).
 
 Several play-outs run side by side in the lanes of vector registers. Until its result is in, a
 simulation counts as a loss, which steers the others elsewhere.
@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.agent import Agent
-from kalah_env import Positions
+from kalah_env import Positions, Rules
 from kalah_env.checks import whole_number
-from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Floats, Ints
+from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Floats, Ints, read
 from kalah_env.engine.chance import mix, mix32, random_pit
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, State, pick, play, seeds_in
+from kalah_env.engine.sowing import PITS, PackedRules, State, pick, play, seeds_in
+from kalah_env.engine.versus import next_key, opponent_to_move, sow_in
 from kalah_env.positions import live_positions
 
 MAX_SIMULATIONS = 1_000_000
@@ -28,7 +29,7 @@ Tree = NDArray[np.int32]
 # A node's children lie side by side. Its score is for the player who moved into it.
 _PARENT, _FIRST_CHILD, _CHILDREN, _PIT, _MOVER, _VISITS, _SCORE = range(7)
 # Each node's mean score and 1 / sqrt(visits) are kept ready, as selection reads them most.
-_MEAN, _DOUBT = range(2)
+_MEAN, _RADIUS = range(2)
 _UNTRIED = 1e6
 
 
@@ -37,11 +38,11 @@ def _expand(
     rules: PackedRules, tree: Tree, bounds: Floats, node: int, state: State, size: int
 ) -> int:
     tree[node, _FIRST_CHILD] = size
-    for pit in range(rules[0] - 1, -1, -1):
+    for pit in range(rules[PITS] - 1, -1, -1):
         if seeds_in(state[OWN], pit):
             tree[size, _PARENT], tree[size, _PIT], tree[size, _MOVER] = node, pit, state[PLAYER]
             tree[size, _CHILDREN] = tree[size, _VISITS] = tree[size, _SCORE] = 0
-            bounds[size, _MEAN], bounds[size, _DOUBT] = _UNTRIED, 0
+            bounds[size, _MEAN], bounds[size, _RADIUS] = _UNTRIED, 0
             tree[node, _CHILDREN] += 1
             size += 1
     return size
@@ -53,7 +54,7 @@ def _select(tree: Tree, bounds: Floats, node: int) -> int:
     reach = _EXPLORATION * math.sqrt(math.log(np.float32(tree[node, _VISITS])))
     best, chosen = -math.inf, first
     for child in range(first, first + tree[node, _CHILDREN]):
-        bound = bounds[child, _MEAN] + reach * bounds[child, _DOUBT]
+        bound = bounds[child, _MEAN] + reach * bounds[child, _RADIUS]
         chosen, best = pick(bound > best, child, chosen), max(best, bound)
     return chosen
 
@@ -62,8 +63,8 @@ def _select(tree: Tree, bounds: Floats, node: int) -> int:
 def _credit(tree: Tree, bounds: Floats, node: int, visits: int, score: int) -> None:
     tree[node, _VISITS] += visits
     tree[node, _SCORE] += score
-    doubt = np.float32(1) / np.sqrt(np.float32(tree[node, _VISITS]))
-    bounds[node, _MEAN], bounds[node, _DOUBT] = tree[node, _SCORE] * doubt * doubt, doubt
+    radius = np.float32(1) / np.sqrt(np.float32(tree[node, _VISITS]))
+    bounds[node, _MEAN], bounds[node, _RADIUS] = tree[node, _SCORE] * radius * radius, radius
 
 
 @inline
@@ -153,8 +154,34 @@ def _search(
     return int(tree[chosen, _PIT])
 
 
+@kernel
+def _take_turns(
+    rules: PackedRules,
+    half: int,
+    games: Ints,
+    waiting: Ints,
+    simulations: int,
+    tree: Tree,
+    bounds: Floats,
+    lanes: Ints,
+) -> int:
+    sowings = 0
+    for game in waiting:
+        while opponent_to_move(games, game):
+            root, key = read(games, game), next_key(games, game)
+            pit = _search(rules, half, root, simulations, key, tree, bounds, lanes)
+            sow_in(rules, games, game, pit)
+            sowings += 1
+    return sowings
+
+
 class MctsAgent(Agent):
-    """Plays the most visited move after `sims` simulations."""
+    """Plays the most visited move of a Monte Carlo tree search.
+
+    Args:
+        sims: Simulations for each move, up to a million.
+        seed: Makes its play-outs repeatable.
+    """
 
     def __init__(self, sims: int = 1000, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -162,13 +189,24 @@ class MctsAgent(Agent):
         self.name = f"mcts:sims={sims}"
 
     def choose(self, positions: Positions) -> Ints:
+        """The most visited action, shape (n,), in each of n `positions`."""
         rules = live_positions(positions).rules  # A finished root would never be left.
-        tree = np.empty((1 + (self.sims + 1) * rules.pits, 7), np.int32)
-        bounds = np.empty((len(tree), 2), np.float32)
-        lanes = np.empty(_LEAF + _LANES, np.int64)
-        half = rules.total_seeds // 2
+        half, arrays = rules.total_seeds // 2, self._arrays(rules)
         actions = [
-            _search(rules.packed, half, board.packed, self.sims, self._key(), tree, bounds, lanes)
+            _search(rules.packed, half, board.packed, self.sims, self._key(), *arrays)
             for board in positions
         ]
         return np.array(actions, np.int64)
+
+    def compiled_turns(self, rules: Rules, games: Ints, waiting: Ints) -> int:
+        """As an environment's opponent, play whole turns in place; counts sowings (internal)."""
+        half, arrays = rules.total_seeds // 2, self._arrays(rules)
+        at_once = MAX_SIMULATIONS // self.sims  # Ctrl-C is only seen between kernel calls.
+        parts = (waiting[first : first + at_once] for first in range(0, waiting.size, at_once))
+        return sum(
+            _take_turns(rules.packed, half, games, part, self.sims, *arrays) for part in parts
+        )
+
+    def _arrays(self, rules: Rules) -> tuple[Tree, Floats, Ints]:
+        tree = np.empty((1 + (self.sims + 1) * rules.pits, 7), np.int32)
+        return tree, np.empty((len(tree), 2), np.float32), np.empty(_LEAF + _LANES, np.int64)
