@@ -1,14 +1,18 @@
 """The list of commands. Each is imported only when used, so that help is instant."""
 
+import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 
 from cyclopts import App, Parameter
 
 _COMMANDS = {
-    "train": ("train:train", "Train a policy with ppo or alphazero."),
+    "train": ("train:train", "Train a policy with one of our trainers, or your own."),
     "eval": ("evaluate:evaluate", "An agent's report card: the ladder and exact grading."),
     "match": ("match:match", "Play two agents against each other."),
     "tournament": ("tournament:tournament", "Rate many agents in a round robin."),
@@ -23,7 +27,7 @@ _COMMANDS = {
 }
 
 
-def build_app() -> App:
+def build_app(arguments: Sequence[str] = ()) -> App:
     app = App(
         name="kalah",
         help="Kalah for reinforcement learning.",
@@ -34,18 +38,48 @@ def build_app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
-        app.command(f"kalah_cli.{target}", name=name, help=summary, sort_key=order)
+        command: str | App = f"kalah_cli.{target}"
+        if arguments[:1] == [name] == ["train"] and ":" in (trainer := "".join(arguments[1:2])):
+            from kalah_cli.train import training_command
+
+            command = App(name=name)  # A user's trainer has flags of its own.
+            command.command(training_command(trainer), name=trainer, help="Your own trainer.")
+        app.command(command, name=name, help=summary, sort_key=order)
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Some consoles have no dash.
     try:
-        return int(build_app()(arguments) or 0)
+        with _sigterm_as_ctrl_c(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
+            status = int(build_app(arguments)(arguments) or 0)
+            sys.stdout.flush()
+            return status
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        _say("Interrupted.")
         return 130
+    except BrokenPipeError:  # The reader has left. Python would try to flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (ValueError, TypeError, OSError, MemoryError) as error:
         if os.environ.get("KALAH_TRACEBACK"):
             raise
-        print(f"Error: {error}", file=sys.stderr)
+        _say(f"Error: {error}")
         return 1
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,6 +1,9 @@
 """The `eval` command."""
 
+from typing import cast
+
 import kalah_agents
+from kalah_agents.evaluation.suite import Split
 from kalah_agents.players.spec import make_agent
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
@@ -12,6 +15,7 @@ def evaluate(
     *,
     games: int = 1000,
     positions: int | None = None,
+    split: str = "test",
     seed: Seed = 0,
     against: tuple[str, ...] = (),
     openings: options.Openings = "4",
@@ -26,6 +30,7 @@ def evaluate(
         agent: An agent string, such as random, minimax:depth=6, a run folder or module:policy.
         games: Games against each rung; 0 skips the ladder.
         positions: Grade only this many of the suite's positions.
+        split: test, for figures that you report, or validation, for choosing between agents.
         against: An opponent to use in place of the ladder. Repeat it for more.
     """
     player = make_agent(agent, allow_pickle=allow_pickle)
@@ -40,5 +45,6 @@ def evaluate(
         openings=options.read_openings(openings),
         suite=solved,
         positions=positions,
+        split=cast(Split, split),
     )
     show(card, json)

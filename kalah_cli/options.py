@@ -13,7 +13,7 @@ from kalah_env import Board, Rules
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON in place of tables.")]
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 AllowPickle = Annotated[
-    bool, Parameter(help="Allow Stable-Baselines3 zip files. Loading one can run any code.")
+    bool, Parameter(help="Let files run code: SB3 zips, and runs of a user's own trainer.")
 ]
 Openings = Annotated[
     str,

@@ -2,60 +2,75 @@
 
 import dataclasses
 import inspect
+import shlex
 from collections.abc import Callable
 from pathlib import Path
+from types import GenericAlias
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
+from kalah_agents.players.spec import path_spec
 from kalah_cli import options
-from kalah_train.runs.config import RunConfig
-from kalah_train.trainers import CONFIGS, trainer_function
+from kalah_train import trainers
+from kalah_train.runs.config import RunConfig, item_kind, kind_of
 
-train = App(name="train", help="Train a policy. The run's folder is then an agent string.")
+_SUMMARIES = {"ppo": "MaskablePPO.", "alphazero": "Search and self-play."}
+
+train = App(
+    name="train",
+    help="Train a policy. The run's folder is then an agent string.\n\n"
+    "For a Trainer of your own, name it in place of a command: kalah train my_module:MyTrainer",
+)
 
 
-def _training_command(kind: type[RunConfig]) -> Callable[..., int]:
+def training_command(trainer: str) -> Callable[..., int]:
     """A command with one flag per setting. A flag left out is None, and overrides nothing."""
+    kind = trainers.CONFIGS.get(trainer) or trainers.trainer_class(trainer).Config
 
     def command(
         *,
         out: Annotated[Path, Parameter(help="The run's folder.")],
         config: Annotated[Path | None, Parameter(help="TOML file of settings; flags win.")] = None,
         resume: Annotated[bool, Parameter(help="Continue the run in the folder.")] = False,
+        ray: options.Ray = None,
         **flags: Any,
     ) -> int:
         given = {name: value for name, value in flags.items() if value is not None}
         settings = kind.overlay(kind.read(config) if config else {}, given)
-        run = trainer_function(kind.trainer)(out, resume=resume, **settings)
+        run = trainers.train(trainer, out, resume=resume, ray=ray, **settings)
         last = run.metrics[-1]
         how = "Interrupted after" if run.interrupted else "Trained for"
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")
         print(f"Last validation: ladder score {last['ladder_score']:.2f}", end="")
         print(f", blunder rate {last['blunder_rate']:.1%}" if "blunder_rate" in last else "")
-        print(f"Learning curves: {out / 'curve.png'}\nReport card: kalah eval {out}")
+        print(f"Learning curves: {out / 'curve.png'}")
+        consent = "" if trainer in trainers.CONFIGS else " --allow-pickle"
+        print(f"Report card: kalah eval {shlex.quote(path_spec(out))}{consent}")
+        if path_spec(out) != str(out):
+            print(f"The bare name {out} means the built-in agent, not this run.")
         return 130 if run.interrupted else 0
 
-    annotations: dict[str, Any] = {"ray": options.Ray} if kind.trainer == "alphazero" else {}
-    for field in dataclasses.fields(kind):
-        is_list = field.metadata["kind"] is tuple
-        default = " ".join(field.default) if is_list else field.default  # type: ignore[arg-type]
-        default = kind.default_budget.get(field.name, default)
-        about = field.metadata["help"] + ("" if default is None else f" [default: {default}]")
-        flag_type = list[str] if is_list else field.metadata["kind"]
-        annotations[field.name] = Annotated[
-            flag_type | None, Parameter(help=about, consume_multiple=is_list)
-        ]
     *fixed, _ = inspect.signature(command).parameters.values()
-    extra = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in annotations.items()
-    ]
-    vars(command)["__signature__"] = inspect.Signature([*fixed, *extra])
+    uses_ray = trainer == "alphazero" or trainer not in trainers.CONFIGS
+    flags = [_flag(kind, field) for field in dataclasses.fields(kind)]
+    vars(command)["__signature__"] = inspect.Signature([*fixed[: 3 + uses_ray], *flags])
     return command
 
 
-train.command(_training_command(CONFIGS["ppo"]), name="ppo", help="MaskablePPO.")
-train.command(
-    _training_command(CONFIGS["alphazero"]), name="alphazero", help="Search and self-play."
-)
+def _flag(config: type[RunConfig], field: "dataclasses.Field[Any]") -> inspect.Parameter:
+    kind, default = kind_of(field), config.default_budget.get(field.name, field.default)
+    is_list = kind is tuple
+    shown = " ".join(map(str, default)) if isinstance(default, tuple) else default
+    about = field.metadata.get("help", "") + ("" if default is None else f" [default: {shown}]")
+    flag_type: Any = GenericAlias(list, item_kind(field)) if is_list else kind
+    negative = f"--no-{field.name.replace('_', '-')}" if kind is bool else ()
+    flag = Parameter(help=about, consume_multiple=is_list, negative=negative)
+    annotation: Any = Annotated[flag_type | None, flag]
+    return inspect.Parameter(
+        field.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+for _name, _summary in _SUMMARIES.items():
+    train.command(training_command(_name), name=_name, help=_summary)

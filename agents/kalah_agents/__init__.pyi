@@ -1,6 +1,7 @@
 from .agent import Agent, AgentError
 from .evaluation.analysis import Analysis, analyze
 from .evaluation.exploit import Exploit, exploit
+from .evaluation.grader import Grader
 from .evaluation.grading import Grade, Mistake
 from .evaluation.match import MatchResult, play_match
 from .evaluation.plots import plot_game, plot_report_card
@@ -8,10 +9,15 @@ from .evaluation.report_card import LADDER, ReportCard, evaluate
 from .evaluation.sampling import make_suite
 from .evaluation.statistics import Estimate
 from .evaluation.suite import Suite
+from .models.encoding import encode, feature_count
+from .models.model import Model
+from .models.torch_encoding import Encoder
 from .play.frames import save_gif
 from .play.widget import KalahWidget
 from .players.spec import make_agent
 from .reporting.plots import plot_learning_curves, read_metrics
+from .search.puct import SearchResult, SearchSettings
+from .search.tree_search import TreeSearch
 from .solver.solution import Bounds, Solution
 from .solver.solver import Solver
 from .tournament.report import plot_standings
@@ -24,20 +30,28 @@ __all__ = [
     "AgentError",
     "Analysis",
     "Bounds",
+    "Encoder",
     "Estimate",
     "Exploit",
     "Grade",
+    "Grader",
     "KalahWidget",
     "MatchResult",
     "Mistake",
+    "Model",
     "ReportCard",
+    "SearchResult",
+    "SearchSettings",
     "Solution",
     "Solver",
     "Standings",
     "Suite",
+    "TreeSearch",
     "analyze",
+    "encode",
     "evaluate",
     "exploit",
+    "feature_count",
     "load_tournament",
     "make_agent",
     "make_suite",

@@ -13,17 +13,20 @@ from tests.reference import DATA, scattered_boards
 WEIGHTS = DATA / "alphazero-run-v1" / "weights.safetensors"
 
 
-@pytest.mark.parametrize("style", [puct.Style(3.0), puct.Style(3.0, 3.0, 1.5, 0.5)])
-def test_search_with_a_blank_network_finds_the_best_move(style):
+@pytest.mark.parametrize(
+    "settings",
+    [puct.SearchSettings(3.0, backup="mean"), puct.SearchSettings(3.0, 3.0, 1.5, 0.5, "mean")],
+)
+def test_search_with_a_blank_network_finds_the_best_move(settings):
     rules = Rules(3, 1)
     boards, solver = scattered_boards(rules, 60), Solver(rules)
 
     def blank(positions):
         zeros = np.zeros((len(positions), rules.pits), np.float32)
-        return puct.Guess(zeros, zeros, zeros[:, 0].copy())
+        return zeros, zeros[:, 0], zeros
 
-    verdict = puct.search(Positions(boards), blank, 2000, style)
-    for board, action in zip(boards, verdict.best, strict=True):
+    result = puct.search(Positions(boards), blank, 2000, settings)
+    for board, action in zip(boards, result.actions, strict=True):
         assert solver.action_values(board)[action] == solver.value(board)
 
 

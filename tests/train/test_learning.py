@@ -12,7 +12,8 @@ from kalah_train import AlphaZeroConfig, PPOConfig, train_alphazero, train_ppo
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.replay import Replay
 from kalah_train.algorithms.alphazero.trainer import AlphaZero
-from kalah_train.algorithms.ppo.trainer import PPO, EncodedGames
+from kalah_train.algorithms.ppo.recipe import RewardedGames
+from kalah_train.algorithms.ppo.trainer import PPO
 from tests.reference import TRAP
 
 SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "batch_size": 512}
@@ -61,9 +62,7 @@ def test_value_targets_have_their_own_movers_sign(start, line):
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
 def test_searched_targets_approach_the_exact_values(start):
     config = AlphaZeroConfig(simulations=3000, exploration=8.0, rollout=1, width=8, layers=1)
-    assignment = selfplay.Assignment(
-        config, AlphaZero(config).network(), Positions([start]), 0, "cpu"
-    )
+    assignment = selfplay.Assignment(config, AlphaZero(config)._search, Positions([start]), 0)
     targets = selfplay.play(assignment).targets[0]
     assert targets[3] < 0 < targets[4]
     assert targets[4] == pytest.approx(Solver().value(start), abs=0.2)
@@ -71,7 +70,7 @@ def test_searched_targets_approach_the_exact_values(start):
 
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
 def test_ppo_returns_are_the_learners_own_across_extra_turns(start):
-    env = EncodedGames(PPOConfig(games=2, seed_reward=1, win_reward=100))
+    env = RewardedGames(PPOConfig(games=2, seed_reward=1, win_reward=100))
     env._versus._seat = start.player
     env.set_options({"board": start})
     env.reset()
@@ -90,14 +89,12 @@ def test_exported_networks_compute_what_torch_trained(architecture):
     trained = alphazero.model(torch.from_numpy(encode(positions, network.encoding))).detach()
     np.testing.assert_allclose(network(positions), trained, atol=1e-5)
     np.testing.assert_allclose(network(positions[-3:]), trained[-3:], atol=1e-5)  # Compiled.
-    in_self_play = selfplay._evaluator(network, "cpu")(positions)
-    np.testing.assert_allclose(in_self_play.logits, trained[:, :6], atol=1e-5)
+    in_self_play = alphazero._search.model(positions)
+    np.testing.assert_allclose(in_self_play[0], trained[:, :6], atol=1e-5)
 
     ppo = PPO(PPOConfig(**shape))
     network = ppo.network()
-    policy = ppo.model.policy.get_distribution(
-        torch.from_numpy(encode(positions, network.encoding))
-    )
+    policy = ppo.model.policy.get_distribution(torch.from_numpy(positions.observation))
     exported = torch.from_numpy(network(positions)).log_softmax(1)
     torch.testing.assert_close(exported, policy.distribution.logits)
 

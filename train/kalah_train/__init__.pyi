@@ -1,17 +1,32 @@
 from .algorithms.alphazero.config import AlphaZeroConfig
-from .algorithms.alphazero.trainer import train_alphazero
+from .algorithms.alphazero.trainer import AlphaZero
 from .algorithms.ppo.config import PPOConfig
-from .algorithms.ppo.trainer import train_ppo
+from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
+from .algorithms.ppo.trainer import PPO
+from .callback import GraderCallback
+from .runs.config import RunConfig, setting
 from .runs.loop import Run
+from .runs.trainer import Trainer
 from .sweep.jobs import run_sweep
 from .sweep.summary import SweepSummary
+from .trainers import train, train_alphazero, train_ppo
 
 __all__ = [
+    "PPO",
+    "AlphaZero",
     "AlphaZeroConfig",
+    "GraderCallback",
+    "KalahExtractor",
     "PPOConfig",
     "Run",
+    "RunConfig",
     "SweepSummary",
+    "Trainer",
+    "ppo_env",
+    "ppo_settings",
     "run_sweep",
+    "setting",
+    "train",
     "train_alphazero",
     "train_ppo",
 ]

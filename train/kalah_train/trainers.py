@@ -1,20 +1,96 @@
-"""The trainers by name. Torch is loaded only once one is asked for."""
+"""Trainers by name, and running one. Torch is loaded only once one is asked for."""
 
-from collections.abc import Callable
-from typing import Any
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
 
 import kalah_train
+from kalah_agents.players.imports import import_named, is_import_name
 from kalah_env.checks import one_of
+from kalah_env.files import PathLike
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.ppo.config import PPOConfig
 from kalah_train.runs.config import RunConfig
 
+if TYPE_CHECKING:
+    from kalah_train.runs.loop import Run
+    from kalah_train.runs.trainer import Trainer
+
 CONFIGS: dict[str, type[RunConfig]] = {"ppo": PPOConfig, "alphazero": AlphaZeroConfig}
+_CLASSES = {"ppo": "PPO", "alphazero": "AlphaZero"}
+
+
+def trainer_class(trainer: str | type[Trainer]) -> type[Trainer]:
+    """The class for one of our trainers' names, for `my_module:MyTrainer`, or for itself."""
+    kind: Any = trainer
+    if isinstance(trainer, str) and is_import_name(trainer.strip()):
+        kind = import_named(trainer.strip())
+    elif isinstance(trainer, str):
+        name = one_of("trainer (yours goes by my_module:MyTrainer)", trainer, _CLASSES)
+        kind = getattr(kalah_train, _CLASSES[name])
+    if not (isinstance(kind, type) and issubclass(kind, kalah_train.Trainer)):
+        raise TypeError(f"a trainer is a subclass of kalah_train.Trainer, and {trainer!r} is not")
+    return kind
+
+
+def train(
+    trainer: str | type[Trainer],
+    out: PathLike,
+    config: RunConfig | None = None,
+    *,
+    resume: bool = False,
+    ray: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """Train into a run folder, which is then an agent.
+
+    Args:
+        trainer: A `Trainer` subclass, "my_module:MyTrainer", or the name of one of ours.
+        out: The run's folder. An existing run is never overwritten.
+        config: The trainer's `Config`.
+        resume: Continue the run in `out` with its own settings, or a new total budget.
+        ray: The address of a Ray cluster, for a trainer that uses one, as AlphaZero does.
+        progress: Show progress.
+        settings: Any of the `Config`'s, such as `minutes=5` or `seed=1`. They override `config`.
+    """
+    from kalah_train.runs.folder import settle_config
+    from kalah_train.runs.loop import run_training
+
+    kind = trainer_class(trainer)
+    settled = settle_config(kind.Config, out, config, settings, resume, kind.name)
+    return run_training(kind, settled, out, resume, ray, progress)
+
+
+def train_ppo(
+    out: PathLike,
+    config: PPOConfig | None = None,
+    *,
+    resume: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """`train("ppo", out, ...)`, with the same arguments."""
+    return train("ppo", out, config, resume=resume, progress=progress, **settings)
+
+
+def train_alphazero(
+    out: PathLike,
+    config: AlphaZeroConfig | None = None,
+    *,
+    resume: bool = False,
+    ray: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Run:
+    """`train("alphazero", out, ...)`. With `ray`, the cluster plays the games, a task an actor."""
+    return train("alphazero", out, config, resume=resume, ray=ray, progress=progress, **settings)
 
 
 def config_class(trainer: str) -> type[RunConfig]:
-    return CONFIGS[one_of("trainer", trainer, CONFIGS)]
+    return trainer_class(trainer).Config
 
 
-def trainer_function(trainer: str) -> Callable[..., Any]:
-    return kalah_train.train_ppo if trainer == "ppo" else kalah_train.train_alphazero
+def trainer_function(trainer: str) -> Any:
+    return functools.partial(train, trainer)

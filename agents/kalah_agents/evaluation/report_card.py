@@ -1,7 +1,8 @@
 """The report card: the minimax ladder, and the distance from perfect play."""
 
+import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from kalah_agents.evaluation.games import Openings, pair_count
@@ -14,11 +15,11 @@ from kalah_agents.evaluation.match import (
 )
 from kalah_agents.evaluation.sampling import MAX_POSITIONS
 from kalah_agents.evaluation.statistics import Estimate
-from kalah_agents.evaluation.suite import Suite, suite_for
+from kalah_agents.evaluation.suite import Split, Suite, suite_for
 from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_env import Rules
-from kalah_env.checks import whole_number
+from kalah_env.checks import one_of, whole_number
 from kalah_env.files import PathLike
 
 LADDER = ("random", "greedy", *(f"minimax:depth={depth}" for depth in (2, 4, 6, 8)))
@@ -26,21 +27,32 @@ LADDER = ("random", "greedy", *(f"minimax:depth={depth}" for depth in (2, 4, 6, 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ReportCard(Tabular):
-    """`ladder` is keyed by opponent. `overall` is None if there was no suite for the rules."""
+    """What `evaluate` found. It prints as tables."""
 
     agent: str
+    """The agent's name."""
     rules: Rules
+    """The game that it was graded on."""
     ladder: Mapping[str, MatchResult]
+    """A match for each opponent, by name. A name that recurs is numbered."""
     overall: Grade | None = None
+    """The grade on all positions; None if there was no suite for the rules."""
     by_stage: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades in the opening, the middle game and the endgame."""
     by_kind: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades by the kind of the best move: extra turn, capture or quiet."""
     mistakes: tuple[Mistake, ...] = ()
+    """The worst moves, worst first."""
+    split: str = "test"
+    """The part of the suite that was graded."""
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             "format_version": RESULT_VERSION,
             "agent": self.agent,
             "rules": asdict(self.rules),
+            "split": self.split,
             "ladder": {name: match.to_dict() for name, match in self.ladder.items()},
             "overall": self.overall and self.overall.to_dict(),
             "by_stage": {name: grade.to_dict() for name, grade in self.by_stage.items()},
@@ -49,6 +61,7 @@ class ReportCard(Tabular):
         }
 
     def sections(self) -> list[Table | str]:
+        """The tables and remarks that it prints as."""
         parts: list[Table | str] = [f"Report card of {self.agent}, {self.rules}"]
         if self.overall is None:
             parts.append("Not graded against perfect play: `kalah suite` makes a suite for this.")
@@ -57,7 +70,9 @@ class ReportCard(Tabular):
             groups = {"all": self.overall, **self.by_stage, **kinds}
             header = ("positions", "count", "optimal moves", "regret, seeds", "blunders")
             rows = [_grade_row(name, grade) for name, grade in groups.items()]
-            parts.append(Table("Against perfect play [95% interval]", header, rows))
+            parts.append(
+                Table(f"Against perfect play, on the {self.split} set [95% interval]", header, rows)
+            )
         if self.mistakes:
             rows = list(map(_mistake_row, self.mistakes))
             parts.append(Table("Worst mistakes", ("position", "played", "best"), rows))
@@ -78,31 +93,51 @@ def evaluate(
     suite: Suite | PathLike | None = None,
     positions: int | None = None,
     mistakes: int = 5,
+    split: Split = "test",
     progress: bool = True,
 ) -> ReportCard:
-    """Play `games` against each rung (0 skips the ladder) and grade the agent on solved positions.
+    """Grade an agent's moves against perfect play, and play it against a ladder of opponents.
 
-    `positions` grades only that many, which helps with slow agents.
+    Args:
+        agent: Anything that `make_agent` takes.
+        games: Games against each rung, an even number; 0 skips the ladder.
+        seed: The same seed gives the same card.
+        rules: By default the suite's, or else the agent's own, or else Kalah(6,4).
+        ladder: The opponents.
+        openings: Random sowings before each game, "drawn", or boards of your own.
+        suite: Solved positions, or their file. By default the shipped suite for the rules, if any.
+        positions: Grade only this many, which helps with slow agents.
+        mistakes: How many of the worst moves to list.
+        split: "test" for figures that you report, "validation" for choosing between agents.
+        progress: Show progress on long work.
+
+    >>> card = evaluate("greedy", games=0, split="validation", positions=500)
+    >>> card.overall.positions, 0.3 < card.overall.blunder_rate.value < 0.5
+    (500, True)
     """
-    player = make_agent(agent, seed)
+    suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
+    rules = rules or (suite.rules if suite else None)
+    player = make_agent(agent, seed, rules)
     rules = rules_of(rules, player)
     specs = [ladder] if isinstance(ladder, str) else ladder
     rungs = [make_agent(spec, rules=rules) for spec in specs] if games and pair_count(games) else []
-    solved = suite_for(rules, suite)
+    solved, split_name = suite_for(rules, suite), one_of("split", split, ("test", "validation"))
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
-    answers = examine(player, solved.test[:count], progress) if solved else None
+    answers = examine(player, solved.split(split)[:count], progress) if solved else None
     starts = openings if isinstance(openings, int | str) else list(openings)
-    matches = {
-        rung.name: play_match(
+    matches: dict[str, MatchResult] = {}
+    for rung in rungs:
+        names = (f"{rung.name} ({n})" if n > 1 else rung.name for n in itertools.count(1))
+        name = next(name for name in names if name not in matches)
+        match = play_match(
             player, rung, games, seed, rules=rules, openings=starts, progress=progress
         )
-        for rung in rungs
-    }
+        matches[name] = replace(match, opponent=name)
     if answers is None:
-        return ReportCard(player.name, rules, matches)
+        return ReportCard(player.name, rules, matches, split=split_name)
     details = answers.by_stage(), answers.by_kind(), answers.worst_mistakes(mistakes)
-    return ReportCard(player.name, rules, matches, answers.grade(), *details)
+    return ReportCard(player.name, rules, matches, answers.grade(), *details, split_name)
 
 
 def shown(estimate: Estimate | None, spec: str) -> str:

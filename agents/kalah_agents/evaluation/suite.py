@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
+from kalah_agents.models.encoding import games_of
+from kalah_agents.models.model import as_floats
 from kalah_env import Board, Positions, Rules
-from kalah_env.engine.batch import Ints
+from kalah_env.checks import one_of
+from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.files import PathLike, check_version, read_text, write_atomically
 from kalah_env.positions import live_positions
 
 SUITE_VERSION = 1
 MAX_SUITE_BYTES = 100 << 20
 ILLEGAL = -1000
-_SHIPPED = Path(__file__).parents[1] / "data" / "suite.json"
+Split = Literal["test", "validation"]
+_DATA = Path(__file__).parents[1] / "data"
+_SHIPPED = {Rules(): "suite.json"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +48,62 @@ class SolvedPositions:
 
 @dataclass(frozen=True, eq=False)
 class Suite:
-    """`test` is for reported figures, `validation` for choosing checkpoints and settings."""
+    """Solved positions to grade on. `make_suite` makes one, and `Suite.load()` is the shipped one.
+
+    >>> suite = Suite.load()
+    >>> len(suite.test), len(suite.validation)
+    (5000, 2500)
+    >>> suite.contains([suite.test.positions[0], Board()]).tolist()
+    [True, False]
+    """
 
     seed: int
+    """What the positions were drawn from."""
     test: SolvedPositions
+    """For reported figures only."""
     validation: SolvedPositions
+    """For choosing checkpoints and settings."""
     drawn_openings: tuple[Board, ...]
+    """Early positions that perfect play draws."""
 
     @property
     def rules(self) -> Rules:
+        """The rules of all its positions."""
         return self.test.positions.rules
 
+    def split(self, name: Split) -> SolvedPositions:
+        """`test` or `validation`, by name."""
+        is_test = one_of("split", name, ("test", "validation")) == "test"
+        return self.test if is_test else self.validation
+
+    def contains(self, positions: Positions | Iterable[Board] | Any) -> Bools:
+        """A bool for each position: whether either split holds it. Keep those out of training.
+
+        Only the two rows of pits count, as the mover sees them: neither the stores nor the seat
+        change which moves are best.
+
+        Args:
+            positions: `Positions`, boards, or observations of shape `[n, 2 * pits + 2]`.
+        """
+        if hasattr(positions, "shape"):
+            games = games_of(as_floats(positions), self.rules)
+        elif not isinstance(positions, Positions) and not (positions := list(positions)):
+            return np.zeros(0, np.bool_)
+        else:
+            given = positions if isinstance(positions, Positions) else Positions(positions)
+            if given.rules != self.rules:
+                raise ValueError(f"the suite is for {self.rules}, not {given.rules}")
+            games = given.packed
+        keys, held = _keys(games), self._sorted_keys
+        return np.asarray(held[np.searchsorted(held, keys) % held.size] == keys)
+
+    @functools.cached_property
+    def _sorted_keys(self) -> Any:
+        parts = self.test.positions.packed, self.validation.positions.packed
+        return np.sort(_keys(np.concatenate(parts, axis=1)))
+
     def save(self, path: PathLike) -> None:
+        """Write it as JSON."""
         content = {
             "format_version": SUITE_VERSION,
             "rules": asdict(self.rules),
@@ -63,11 +114,16 @@ class Suite:
         }
         write_atomically(path, json.dumps(content, indent=0) + "\n")
 
+    @staticmethod
+    def shipped(rules: Rules) -> Suite | None:
+        """The suite that comes with the package for these rules, if one does."""
+        return suite_for(rules, None)
+
     @classmethod
     def load(cls, path: PathLike | None = None) -> Suite:
         """The suite in a file, or the Kalah(6,4) suite that comes with the package."""
         if path is None:
-            return _shipped()
+            return _shipped(Rules())
         try:
             content = json.loads(read_text(path, MAX_SUITE_BYTES))
             check_version(path, content["format_version"], SUITE_VERSION)
@@ -82,16 +138,26 @@ class Suite:
 def suite_for(rules: Rules, suite: Suite | PathLike | None) -> Suite | None:
     """The given suite, checked against `rules`; without one, the shipped suite if it fits."""
     if suite is None:
-        return _shipped() if rules == Rules() else None
+        return _shipped(rules) if rules in _SHIPPED else None
     suite = suite if isinstance(suite, Suite) else Suite.load(suite)
     if suite.rules != rules:
         raise ValueError(f"the suite is for {suite.rules}, not {rules}")
     return suite
 
 
+def shipped_suites(rules: Rules) -> tuple[Suite, ...]:
+    """The suites whose positions must be kept out of training under `rules`."""
+    return (_shipped(rules),) if rules in _SHIPPED else ()
+
+
 @functools.cache
-def _shipped() -> Suite:
-    return Suite.load(_SHIPPED)
+def _shipped(rules: Rules) -> Suite:
+    return Suite.load(_DATA / _SHIPPED[rules])
+
+
+def _keys(games: Ints) -> Any:
+    """Each position's two rows as one run of bytes."""
+    return np.ascontiguousarray(games[[OWN, OTHER]].T).view("S16").ravel()
 
 
 def _lines(solved: SolvedPositions) -> list[str]:

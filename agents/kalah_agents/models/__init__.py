@@ -1,1 +1,1 @@
-"""Trained networks: their input, their file format, and playing with them. No torch is needed."""
+"""What predicts moves and values: the `Model` protocol, encodings, networks and weights files."""

@@ -26,22 +26,32 @@ def _normalised(state: Floats) -> Floats:
     return centred
 
 
-def forward(
-    architecture: str, layers: Sequence[Layer], features: Any, normalised: Layer = _normalised
+def _relu(state: Floats) -> Floats:
+    return np.maximum(state, 0, out=state)
+
+
+def gated_block(
+    layers: Sequence[Layer], state: Any, normalised: Layer = _normalised, relu: Layer = _relu
 ) -> Any:
-    """The outputs for an array or, given torch's `layers` and `normalised`, for a tensor."""
+    """One block on an array or, given torch's `normalised` and `relu`, on a tensor."""
+    gate, signal, back = layers
+    seen = normalised(state)
+    change = back(relu(gate(seen)) * signal(seen))
+    change += state
+    return change
+
+
+def forward(architecture: str, layers: Sequence[Layer], features: Floats) -> Floats:
     first, *rest = layers
-    state = first(features)
+    state: Floats = first(features)
     if architecture == PLAIN:
         for layer in rest:
-            state = layer(state.clip(min=0))
+            state = layer(_relu(state))
         return state
-    for gate, signal, back in zip(rest[::3], rest[1::3], rest[2::3], strict=False):
-        seen = normalised(state)
-        opened = gate(seen).clip(min=0)
-        opened *= signal(seen)
-        state += back(opened)
-    return rest[-1](state)
+    for block in range(0, len(rest) - 1, 3):
+        state = gated_block(rest[block : block + 3], state)
+    outputs: Floats = rest[-1](state)
+    return outputs
 
 
 def layer_shapes(architecture: str, inputs: int, widths: Sequence[int]) -> list[tuple[int, int]]:

@@ -1,47 +1,129 @@
 """What a network sees. Stored weights depend on this: a change needs a new encoding name."""
 
+from typing import Any, Literal
+
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from kalah_env import Positions, Rules
+from kalah_env.checks import one_of
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Floats, Ints
-from kalah_env.engine.jit import kernel
+from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PackedRules, seeds_in, sow
+from kalah_env.rules import rules_or_default
 
-PITS_ONLY = "pits-v1"
-"""Per pit, mover's first: its count one-hot and as a number, and what sowing it would capture."""
-WITH_STORES = "pits-stores-v1"
-"""The same, followed by the mover's store and the other store."""
+Encoding = Literal["pits-v1", "pits-stores-v1"]
+PITS_ONLY: Encoding = "pits-v1"
+WITH_STORES: Encoding = "pits-stores-v1"
 ENCODINGS = (PITS_ONLY, WITH_STORES)
 
 
-def feature_count(rules: Rules, encoding: str) -> int:
-    return 2 * rules.pits * (2 * rules.pits + 8) + 2 * (encoding == WITH_STORES)
+def feature_count(rules: Rules | None = None, encoding: Encoding = WITH_STORES) -> int:
+    """How many features `encode` gives a position of `rules`.
+
+    >>> feature_count(Rules(), "pits-v1")
+    240
+    """
+    pits = rules_or_default(rules).pits
+    return 2 * pits * (2 * pits + 8) + 2 * (one_of("encoding", encoding, ENCODINGS) == WITH_STORES)
+
+
+@inline
+def _encode_rows(rules: PackedRules, own: int, other: int, features: Floats) -> None:
+    pits = rules[0]
+    crowded = 2 * pits + 4  # Counts from here up share one slot.
+    first = 0
+    for _ in range(2):
+        for pit in range(pits):
+            seeds = seeds_in(own, pit)
+            captured = sow(rules, own, other, pit)[3] if seeds else 0
+            features[first + min(seeds, crowded)] = 1
+            features[first + crowded + 1] = seeds / 8
+            features[first + crowded + 2] = captured > 0
+            features[first + crowded + 3] = captured / 4
+            first += crowded + 4
+        own, other = other, own
 
 
 @kernel
-def _encode(rules: PackedRules, games: Ints, store_scale: float, features: Floats) -> None:
-    pits = rules[0]
-    crowded = 2 * pits + 4  # Counts from here up share one slot.
+def _encode(
+    rules: PackedRules, games: Ints, stores: bool, store_scale: float, features: Floats
+) -> None:
     for game in range(features.shape[0]):
-        own, other = games[OWN, game], games[OTHER, game]
-        first = 0
-        for _ in range(2):
-            for pit in range(pits):
-                seeds = seeds_in(own, pit)
-                captured = sow(rules, own, other, pit)[3] if seeds else 0
-                features[game, first + min(seeds, crowded)] = 1
-                features[game, first + crowded + 1] = seeds / 8
-                features[game, first + crowded + 2] = captured > 0
-                features[game, first + crowded + 3] = captured / 4
-                first += crowded + 4
-            own, other = other, own
-        if features.shape[1] > first:
-            features[game, first] = games[OWN_STORE, game] * store_scale
-            features[game, first + 1] = games[OTHER_STORE, game] * store_scale
+        _encode_rows(rules, games[OWN, game], games[OTHER, game], features[game])
+        if stores:
+            features[game, -2] = games[OWN_STORE, game] * store_scale
+            features[game, -1] = games[OTHER_STORE, game] * store_scale
 
 
-def encode(positions: Positions, encoding: str) -> Floats:
-    rules = positions.rules
-    features = np.zeros((len(positions), feature_count(rules, encoding)), np.float32)
-    _encode(rules.packed, positions.packed, 4 / rules.total_seeds, features)
+@kernel
+def _pack(observations: Floats, total: int, games: Ints) -> int:
+    """Fill `games`. Returns the first row that does not count `total` seeds, or -1."""
+    half = observations.shape[1] // 2
+    for game in range(len(observations)):
+        counted = 0
+        for cell in range(2 * half):
+            if not 0 <= observations[game, cell] <= total:
+                return game
+            seeds = int(observations[game, cell])
+            if seeds != observations[game, cell]:
+                return game
+            side = int(cell >= half)
+            pit = cell - side * half
+            if pit == half - 1:
+                games[OWN_STORE + side, game] = seeds
+            else:
+                games[OWN + side, game] |= seeds << 8 * pit
+            counted += seeds
+        if counted != total:
+            return game
+    return -1
+
+
+def check_cells(shape: tuple[int, ...], rules: Rules) -> None:
+    if len(shape) != 2 or shape[1] != 2 * rules.pits + 2:
+        raise ValueError(
+            f"observations of {rules} have shape (n, {2 * rules.pits + 2}), not {tuple(shape)}"
+        )
+
+
+def games_of(observations: NDArray[Any], rules: Rules) -> Ints:
+    check_cells(observations.shape, rules)
+    games = np.zeros((5, len(observations)), np.int64)
+    if (row := _pack(observations, rules.total_seeds, games)) >= 0:
+        raise ValueError(
+            f"{observations[row].tolist()} does not count the {rules.total_seeds} seeds of "
+            f"{rules}; give the game's own rules, and observations that are not scaled"
+        )
+    return games
+
+
+def encode(
+    positions: Positions | ArrayLike, encoding: Encoding = WITH_STORES, rules: Rules | None = None
+) -> Floats:
+    """The features that our own networks learn from. `Encoder` is the same as a torch module.
+
+    Each pit, the mover's first, gives `2 * pits + 8` features: its count one-hot (large counts
+    share the last slot), its count / 8, whether sowing it would capture, and that capture / 4.
+
+    Args:
+        positions: `Positions`, or the environments' observations, of shape `[n, 2 * pits + 2]`.
+        encoding: "pits-v1" is the pits alone. "pits-stores-v1" ends with the mover's store and the
+            other, each over a quarter of all seeds.
+        rules: The rules of observations; by default Kalah(6,4). `Positions` have their own.
+
+    Returns:
+        float32 of shape `[n, feature_count(rules, encoding)]`.
+
+    >>> encode(Positions.openings(3)).shape
+    (3, 242)
+    """
+    if isinstance(positions, Positions):
+        rules, games = positions.rules, positions.packed
+    else:
+        rules = rules_or_default(rules)
+        games = games_of(np.ascontiguousarray(positions, np.float32), rules)
+    features = np.zeros((games.shape[1], feature_count(rules, encoding)), np.float32)
+    stores = features.shape[1] > 2 * rules.pits * (2 * rules.pits + 8)
+    _encode(rules.packed, games, stores, 4 / rules.total_seeds, features)
     return features

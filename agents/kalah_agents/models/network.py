@@ -1,29 +1,23 @@
-"""A trained network, and its weights file."""
+"""Our own networks, run without torch."""
 
 from __future__ import annotations
 
 import functools
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from threadpoolctl import ThreadpoolController
 
 from kalah_agents.models.architectures import ARCHITECTURES, GATED, PLAIN, forward, layer_shapes
 from kalah_agents.models.compiled import CompiledGated
-from kalah_agents.models.encoding import ENCODINGS, encode, feature_count
+from kalah_agents.models.encoding import ENCODINGS, Encoding, encode, feature_count
+from kalah_agents.models.weights import NETWORK, Weights
 from kalah_env import Positions, Rules
 from kalah_env.checks import one_of
 from kalah_env.engine.batch import Floats
-from kalah_env.envs.common import ENV_VERSION
-from kalah_env.files import PathLike, check_size, check_version, write_atomically
+from kalah_env.files import PathLike
 
-WEIGHTS_VERSION = 2
-WEIGHTS_FILE = "weights.safetensors"
-MAX_WEIGHTS_BYTES = 1 << 30
 SEEDS_PER_UNIT = 8.0
 _FEW_POSITIONS = 8
 
@@ -40,9 +34,9 @@ def _linear(weight: Floats, bias: Floats, inputs: Floats) -> Floats:
 
 
 def split_heads(outputs: Any, pits: int) -> tuple[Any, Any, Any]:
-    """(logits, action values, value) from an array or tensor of `2 * pits + 1` columns."""
+    """(logits, value, action values) from an array or tensor of `2 * pits + 1` columns."""
     value = outputs[:, -1] * SEEDS_PER_UNIT
-    return outputs[:, :pits], outputs[:, pits:-1] * SEEDS_PER_UNIT + value[:, None], value
+    return outputs[:, :pits], value, outputs[:, pits:-1] * SEEDS_PER_UNIT + value[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +48,7 @@ class Network:
     """
 
     rules: Rules
-    encoding: str
+    encoding: Encoding
     layers: tuple[tuple[Floats, Floats], ...]
     architecture: str = PLAIN
 
@@ -96,34 +90,27 @@ class Network:
             for part, array in zip(("weight", "bias"), layer, strict=True)
         }
 
+    def predict(self, positions: Positions) -> tuple[Floats, Floats, Floats]:
+        """This network as a `Model` of margins."""
+        return split_heads(self(positions), self.rules.pits)
+
+    def weights(self) -> Weights:
+        about = {"encoding": self.encoding, "architecture": self.architecture}
+        return Weights(NETWORK, self.rules, about, self.tensors())
+
     @classmethod
-    def from_tensors(
-        cls, rules: Rules, encoding: str, tensors: dict[str, Any], architecture: str
-    ) -> Network:
-        layers = [(tensors[f"{i}.weight"], tensors[f"{i}.bias"]) for i in range(len(tensors) // 2)]
-        return cls(rules, encoding, tuple(layers), architecture)
+    def from_weights(cls, weights: Weights) -> Network:
+        tensors, about = weights.tensors, weights.about
+        try:
+            depths = range(len(tensors) // 2)
+            layers = tuple((tensors[f"{i}.weight"], tensors[f"{i}.bias"]) for i in depths)
+            return cls(weights.rules, about["encoding"], layers, about["architecture"])
+        except KeyError as error:
+            raise ValueError(f"these are not a network's weights: {error} is missing") from None
 
     def save(self, path: PathLike) -> None:
-        about = {
-            "format_version": WEIGHTS_VERSION,
-            "environment": ENV_VERSION,
-            "rules": asdict(self.rules),
-            "encoding": self.encoding,
-            "architecture": self.architecture,
-        }
-        write_atomically(path, safetensors.numpy.save(self.tensors(), {"kalah": json.dumps(about)}))
+        self.weights().save(path)
 
     @classmethod
     def load(cls, path: PathLike) -> Network:
-        check_size(path, MAX_WEIGHTS_BYTES)
-        try:
-            with safetensors.safe_open(path, "numpy") as file:
-                about = json.loads((file.metadata() or {})["kalah"])
-            check_version(path, about["format_version"], WEIGHTS_VERSION)
-            tensors = safetensors.numpy.load_file(path)
-            wiring = PLAIN if about["format_version"] == 1 else about["architecture"]
-            return cls.from_tensors(Rules(**about["rules"]), about["encoding"], tensors, wiring)
-        except safetensors.SafetensorError as error:
-            raise ValueError(f"{path} is truncated or not a safetensors file ({error})") from None
-        except (KeyError, TypeError, json.JSONDecodeError):
-            raise ValueError(f"{path} is a safetensors file, but not kalah-env weights") from None
+        return cls.from_weights(Weights.load(path))

@@ -3,12 +3,15 @@
 import importlib
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kalah_agents.agent import Agent
-from kalah_agents.models.network import WEIGHTS_FILE, Network
-from kalah_agents.players.foreign import adapt, import_policy, load_sb3_zip
+from kalah_agents.models.weights import WEIGHTS_FILE
+from kalah_agents.players.adapters import adapt, is_sb3
+from kalah_agents.players.files import FILE_OPTIONS, agent_from_file
+from kalah_agents.players.imports import import_named, is_import_name
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
@@ -16,10 +19,12 @@ AgentLike = Any
 """An agent string or path, an Agent, a function, an object, an SB3 model or a torch module."""
 
 MAX_SPEC_LENGTH = 1000
+_SHIPPED = Path(__file__).parents[1] / "data"
+_TEXT_OPTIONS = ("value", "normalize")
 
 
 class _BuiltIn(NamedTuple):
-    factory: str  # Named, not imported, so that only the agent in use is compiled.
+    factory: str | None  # Named, so that only the agent in use is compiled. None: shipped weights.
     options: tuple[str, ...]
     example: str
 
@@ -31,12 +36,12 @@ _BUILT_INS = {
     "mcts": _BuiltIn("search.mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
     "search": _BuiltIn("solver.timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
     "perfect": _BuiltIn("solver.perfect:PerfectAgent", (), "perfect"),
-    "pretrained": _BuiltIn("players.networks:pretrained", ("sims",), "pretrained:sims=400"),
-    "pretrained-ppo": _BuiltIn("players.networks:pretrained_ppo", (), "pretrained-ppo"),
+    "pretrained": _BuiltIn(None, ("sims",), "pretrained:sims=400"),
+    "pretrained-ppo": _BuiltIn(None, (), "pretrained-ppo"),
 }
 _CHOICES = (
     ", ".join(built_in.example for built_in in _BUILT_INS.values())
-    + ", a run folder or weights file, or my_module:my_policy"
+    + ", a run folder, a weights or ONNX file, or my_module:my_policy"
 )
 
 
@@ -46,22 +51,43 @@ def make_agent(
     rules: Rules | None = None,
     *,
     allow_pickle: bool = False,
+    normalize: Any = None,
 ) -> Agent:
     """The agent for a string, a path or a policy of your own.
 
-    With `rules`, an agent made for other rules is refused. `allow_pickle` permits loading a
-    Stable-Baselines3 zip, which runs whatever code the file holds.
+    Args:
+        spec: An agent string such as "minimax:depth=6"; the path of a run folder, weights, ONNX or
+            SB3 file; a function of a `Board`; an object with `act(board)` or
+            `act_batch(positions)`; an SB3 model; or a torch module from observations to logits.
+        seed: Makes its random choices repeatable.
+        rules: The rules that it is to play. An agent made for others is refused.
+        allow_pickle: Permit a file to run code: an SB3 zip, which is unpickled, or a run of a
+            user's own architecture, whose trainer is imported.
+        normalize: For an SB3 model whose environment is gone: the `VecNormalize` that it was
+            trained behind, the file that this saved, or False if that left observations alone.
+
+    >>> from kalah_env import Board
+    >>> make_agent("minimax:depth=6", seed=0).act(Board())
+    2
+    >>> make_agent(lambda board: board.legal_actions[-1]).act(Board())
+    5
     """
     seed = optional_seed(seed)
+    options = {} if normalize is None else {"normalize": normalize}
     if isinstance(spec, os.PathLike):
-        agent = _from_file(Path(spec), {}, seed, allow_pickle)
-        agent.name = os.fspath(spec)
+        agent = agent_from_file(Path(spec), options, rules, allow_pickle)
+        agent.name = path_spec(spec)
+        adapt(agent, seed)
     elif isinstance(spec, str):
-        agent = _from_text(spec.strip(), seed, allow_pickle)
+        agent = _from_text(spec.strip(), options, seed, rules, allow_pickle)
     else:
-        agent = adapt(spec, seed)
+        agent = _from_object(spec, options, seed, rules, allow_pickle)
     if rules is not None and agent.rules not in (None, rules):
-        raise ValueError(f"agent {agent.name!r} plays {agent.rules}, not {rules}")
+        if not (hasattr(agent, "plays") and agent.plays(rules)):
+            raise ValueError(f"agent {agent.name!r} plays {agent.rules}, not {rules}")
+        warnings.warn(
+            f"{agent.name} is taken to be for {agent.rules}, but plays {rules}", stacklevel=2
+        )
     return agent
 
 
@@ -69,25 +95,41 @@ def is_built_in(spec: AgentLike) -> bool:
     return isinstance(spec, str) and spec.partition(":")[0].strip().lower() in _BUILT_INS
 
 
-def _from_text(text: str, seed: int | None, allow_pickle: bool) -> Agent:
+def path_spec(path: os.PathLike[str]) -> str:
+    """The agent string for a path, even if a built-in agent has its name."""
+    text = os.fspath(path)
+    return f".{os.sep}{text}" if is_built_in(text) and not Path(text).is_absolute() else text
+
+
+def _from_object(
+    policy: Any, options: dict[str, Any], seed: int | None, rules: Rules | None, allow_pickle: bool
+) -> Agent:
+    if not options:
+        return adapt(policy, seed, rules)
+    if not is_sb3(policy):
+        raise ValueError("normalize is for Stable-Baselines3 models only")
+    if isinstance(options["normalize"], str | os.PathLike) and not allow_pickle:
+        raise ValueError("reading the statistics would unpickle them; pass allow_pickle=True")
+    from kalah_agents.players.sb3 import sb3_agent
+
+    return sb3_agent(policy, options["normalize"], rules)
+
+
+def _from_text(
+    text: str, options: dict[str, Any], seed: int | None, rules: Rules | None, allow_pickle: bool
+) -> Agent:
     if len(text) > MAX_SPEC_LENGTH:
         raise ValueError(f"an agent string may have at most {MAX_SPEC_LENGTH} characters")
     if is_built_in(text):
-        name, _, options = text.partition(":")
-        built_in = _BUILT_INS[name.strip().lower()]
-        settings = _read_options(options, built_in.options, built_in.example)
-        module, factory = built_in.factory.split(":")
-        build = getattr(importlib.import_module(f"kalah_agents.{module}"), factory)
-        agent: Agent = build(**settings, seed=seed)
-        return agent
-    head, _, tail = text.rpartition(":")
+        return _from_object(_built_in(text), options, seed, rules, allow_pickle)
+    with_options = re.fullmatch(r"(.+?):(\s*\w+\s*=.*)", text, re.S)
     if _exists(text):
-        agent = _from_file(Path(text), {}, seed, allow_pickle)
-    elif "=" in tail and _exists(head):
-        settings = _read_options(tail, ("sims",), f"{head}:sims=400")
-        agent = _from_file(Path(head), settings, seed, allow_pickle)
-    elif tail.isidentifier() and all(part.isidentifier() for part in head.split(".")):
-        agent = adapt(import_policy(head.removesuffix(".py"), tail), seed)
+        agent = adapt(agent_from_file(Path(text), options, rules, allow_pickle), seed)
+    elif with_options and _exists(path := with_options[1]):
+        options |= _read_options(with_options[2], FILE_OPTIONS, f"{path}:sims=400")
+        agent = adapt(agent_from_file(Path(path), options, rules, allow_pickle), seed)
+    elif is_import_name(text):
+        agent = _from_object(import_named(text), options, seed, rules, allow_pickle)
     else:
         raise ValueError(
             f"unknown agent {text[:200]!r}, and there is no such file or folder. "
@@ -97,38 +139,39 @@ def _from_text(text: str, seed: int | None, allow_pickle: bool) -> Agent:
     return agent
 
 
+def _built_in(text: str) -> Agent:
+    typed, _, typed_options = text.partition(":")
+    name = typed.strip().lower()
+    built_in = _BUILT_INS[name]
+    options = _read_options(typed_options, built_in.options, built_in.example)
+    if Path(typed, WEIGHTS_FILE).exists():
+        warnings.warn(
+            f"{typed!r} is the built-in agent; for the run folder, write {path_spec(Path(typed))}",
+            stacklevel=4,
+        )
+    if built_in.factory is None:
+        agent = agent_from_file(_SHIPPED / f"{name}.safetensors", options, None, False)
+        agent.name = name + "".join(f":{key}={value}" for key, value in options.items() if value)
+        return agent
+    module, factory = built_in.factory.split(":")
+    built: Agent = getattr(importlib.import_module(f"kalah_agents.{module}"), factory)(**options)
+    return built
+
+
 def _exists(text: str) -> bool:
     return bool(text) and os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111
 
 
-def _read_options(text: str, allowed: tuple[str, ...], example: str) -> dict[str, int]:
-    settings: dict[str, int] = {}
-    for option in filter(None, re.split(r"[\s,;]+", re.sub(r"\s*=\s*", "=", text))):
-        found = re.fullmatch(r"(\w+)=(-?[0-9][0-9_]{0,17})", option)
-        if found is None or not allowed:
+def _read_options(text: str, allowed: tuple[str, ...], example: str) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    separators = r"[\s,;]+(?=\w+=)|[\s,;]+$|^[\s,;]+"
+    for option in filter(None, re.split(separators, re.sub(r"\s*=\s*", "=", text))):
+        typed, _, value = option.partition("=")
+        key = one_of("option", typed, allowed) if value and allowed else None
+        is_number = re.fullmatch(r"-?[0-9][0-9_]{0,17}", value)
+        if key is None or not (is_number or key in _TEXT_OPTIONS):
             raise ValueError(f"cannot read the option {option[:50]!r}; write it like {example}")
-        key = one_of("option", found[1], allowed)
-        if key in settings:
+        if key in options:
             raise ValueError(f"the option {key} is given twice")
-        settings[key] = int(found[2].replace("_", ""))
-    return settings
-
-
-def _from_file(path: Path, settings: dict[str, int], seed: int | None, allow_pickle: bool) -> Agent:
-    from kalah_agents.players.networks import network_agent
-
-    path = path.expanduser()
-    if path.is_dir():
-        if not (path / WEIGHTS_FILE).exists():
-            raise ValueError(f"{path} is not a run folder: it has no {WEIGHTS_FILE}")
-        path /= WEIGHTS_FILE
-    if path.suffix.lower() != ".zip":
-        return network_agent(Network.load(path), seed=seed, **settings)
-    if not allow_pickle:
-        raise ValueError(
-            f"loading {path} would unpickle it, which can run any code. If you trust the file, "
-            "pass --allow-pickle (allow_pickle=True in Python)"
-        )
-    if settings:
-        raise ValueError("an SB3 model cannot search; leave out sims")
-    return adapt(load_sb3_zip(path), seed)
+        options[key] = value if key in _TEXT_OPTIONS else int(value.replace("_", ""))
+    return options

@@ -1,11 +1,15 @@
 """Torch layers, and their conversion to the torch-free `Network` that agents play with."""
 
+import re
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
-from kalah_agents.models.architectures import GATED, PLAIN, VARIANCE_FLOOR
+from kalah_agents.models.architectures import GATED, PLAIN, VARIANCE_FLOOR, gated_block
+from kalah_agents.models.encoding import Encoding
 from kalah_agents.models.network import Network
+from kalah_agents.models.torch_encoding import Encoder
 from kalah_env import Rules
 
 _FIRST_LAYER_SPREAD = 0.2  # About one over the root of how many features are set at once.
@@ -24,9 +28,9 @@ class GatedBlock(nn.Module):
         self.gate, self.signal, self.back = (nn.Linear(width, width) for _ in range(3))
 
     def forward(self, state: Tensor) -> Tensor:
-        seen = normalised(state)
-        change: Tensor = self.back(self.gate(seen).relu_() * self.signal(seen))
-        return change.add_(state)
+        layers = self.gate, self.signal, self.back
+        result: Tensor = gated_block(layers, state, normalised, torch.relu_)
+        return result
 
 
 def hidden_layers(architecture: str, inputs: int, width: int, depth: int) -> list[nn.Module]:
@@ -41,12 +45,30 @@ def hidden_layers(architecture: str, inputs: int, width: int, depth: int) -> lis
     return [part for layer in linear for part in (layer, nn.ReLU(inplace=True))]
 
 
-def export_network(rules: Rules, encoding: str, model: nn.Module) -> Network:
-    parts = list(model.modules())
+def _in_order(model: nn.Module) -> list[nn.Module]:
+    if type(model) in (nn.Sequential, nn.ModuleList):
+        return [
+            part
+            for child in model._modules.values()
+            if child is not None
+            for part in _in_order(child)
+        ]
+    return [] if isinstance(model, Encoder) else [model]
+
+
+def export_network(rules: Rules, encoding: Encoding, model: nn.Module) -> Network:
+    """A sequence of layers, as `hidden_layers` makes them. Any other would be another policy."""
+    parts = _in_order(model)
+    letters = {nn.Linear: "L", nn.ReLU: "r", GatedBlock: "g"}
+    wiring = "".join(letters.get(type(part), "?") for part in parts)
+    linear = [layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear)]
+    if not re.fullmatch("(Lr)*L|Lg+L", wiring) or any(layer.bias is None for layer in linear):
+        raise ValueError(
+            f"{', '.join(type(part).__name__ for part in parts)} is neither a plain nor a gated "
+            "network. A Trainer stores any torch module that its policy() returns"
+        )
     layers = tuple(
         (layer.weight.detach().cpu().numpy().T.copy(), layer.bias.detach().cpu().numpy().copy())
-        for layer in parts
-        if isinstance(layer, nn.Linear)
+        for layer in linear
     )
-    is_gated = any(isinstance(part, GatedBlock) for part in parts)
-    return Network(rules, encoding, layers, GATED if is_gated else PLAIN)
+    return Network(rules, encoding, layers, GATED if "g" in wiring else PLAIN)

@@ -1,1 +1,1 @@
-"""What both trainers share: settings, the run folder, and watching a run."""
+"""The public `Trainer`, its settings, the loop around it and the run folder."""

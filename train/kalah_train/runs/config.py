@@ -1,6 +1,7 @@
 """Settings: how they are declared, checked and read from TOML."""
 
 import dataclasses
+import math
 import numbers
 import re
 import tomllib
@@ -8,28 +9,67 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from kalah_agents.models.architectures import ARCHITECTURES, GATED
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
 from kalah_env.files import PathLike, read_text
 
 MAX_CONFIG_BYTES = 100_000
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    bool: "true or false",
+    tuple: "a list of text or numbers",
+}
 
 
 def setting(
-    default: Any, help: str, lowest: float = 0, highest: float = 0, kind: Any = None
+    default: Any, help: str, lowest: float = -math.inf, highest: float = math.inf, kind: Any = None
 ) -> Any:
-    """A config field. Numbers must lie from `lowest` to `highest`."""
-    about = {"help": help, "range": (lowest, highest), "kind": kind or type(default)}
+    """A field of a `RunConfig`. It becomes a flag, a key in config files and something to sweep.
+
+    Args:
+        default: Its type is the setting's: int, float, str, bool, or a tuple of text or numbers.
+        help: What `--help` says of it.
+        lowest: The least that a number may be.
+        highest: The most.
+        kind: The type, where the default is None.
+    """
+    about = {"help": help, "range": (lowest, highest), "kind": kind}
     return dataclasses.field(default=default, metadata=about)
+
+
+def kind_of(field: "dataclasses.Field[Any]") -> Any:
+    """A setting's type: as stated, or else as annotated, or else its default's."""
+    annotated = (kind for kind in _KINDS if field.type in (kind, kind.__name__, kind | None))
+    kind = field.metadata.get("kind") or next(annotated, type(field.default))
+    if kind not in _KINDS or field.default is dataclasses.MISSING:
+        raise TypeError(
+            f"the setting {field.name} needs a default, and a type: int, float, str, bool or tuple"
+        )
+    return kind
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    """The settings of every trainer. With both budgets, the first to run out ends the run."""
+    """The settings of every trainer. With both budgets, the first to run out ends the run.
 
-    trainer: ClassVar[str]
-    default_budget: ClassVar[dict[str, float]]
+    Subclass it to add your own:
+
+    >>> @dataclass(frozen=True, kw_only=True)
+    ... class MyConfig(RunConfig):
+    ...     width: int = setting(64, "Units in each hidden layer.", 1, 4096)
+    >>> config = MyConfig(steps=1e6, pits=4)
+    >>> config.steps, config.width, config.rules.pits
+    (1000000, 64, 4)
+    """
+
+    trainer: ClassVar[str] = "trainer"
+    """The table that a config file may put these settings in."""
+    default_budget: ClassVar[dict[str, float]] = {"minutes": 5.0}
+    """The budget if neither `minutes` nor `steps` is given."""
+    former_defaults: ClassVar[dict[str, Any]] = {}
+    """For settings added later: what a stored run that lacks them was trained with."""
     adjustable: ClassVar[tuple[str, ...]] = (
         "minutes",
         "steps",
@@ -45,27 +85,41 @@ class RunConfig:
     pits: int = setting(6, "Pits a side.", 1, 8)
     seeds: int = setting(4, "Seeds a pit.", 1, 127)
     capture: str = setting("empty", "Capture rule: empty or standard.")
-    architecture: str = setting(GATED, "The network: gated (residual blocks) or plain (ReLU).")
-    device: str = setting("auto", "auto, cpu or cuda.")
+    device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps. Only the CPU has been measured.")
     threads: int | None = setting(None, "CPU threads; by default one a core, up to 4.", 1, 256, int)
-    evaluations: int = setting(20, "How often in the run the network is graded.", 1, 10_000)
+    evaluations: int = setting(20, "How often in the run the policy is graded.", 1, 10_000)
     checkpoint_seconds: float = setting(30.0, "Time between checkpoints.", 0, 1e6)
 
     def __post_init__(self) -> None:
+        if any(isinstance(v, dataclasses.Field) for v in vars(type(self)).values()) or (
+            vars(type(self)).get("__annotations__")
+            and "__dataclass_fields__" not in vars(type(self))
+        ):
+            raise TypeError(
+                f"decorate {type(self).__name__} with @dataclass(frozen=True, kw_only=True), "
+                "and annotate each setting"
+            )
         for field in dataclasses.fields(self):
             vars(self)[field.name] = _checked(field, getattr(self, field.name))
         if self.minutes is None and self.steps is None:
             vars(self).update(self.default_budget)
-        vars(self)["device"] = one_of("device", self.device, ("auto", "cpu", "cuda"))
-        vars(self)["architecture"] = one_of("architecture", self.architecture, ARCHITECTURES)
+        vars(self)["device"] = device = self.device.strip().lower()
+        if not re.fullmatch("cuda:[0-9]{1,3}", device):
+            one_of("device", device, ("auto", "cpu", "cuda", "cuda:1", "mps"))
         vars(self)["capture"] = self.rules.capture
 
     @property
     def rules(self) -> Rules:
+        """The game to learn."""
         return Rules(self.pits, self.seeds, self.capture)
+
+    def naming_code(self) -> tuple[str, ...]:
+        """The settings whose values would be imported. Resuming takes them only from the user."""
+        return ()
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
+        """A config from settings whose names may be in any letter case, with dashes."""
         return cls(**cls.known(settings))
 
     @staticmethod
@@ -78,9 +132,11 @@ class RunConfig:
     def known(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
         """The settings under their proper names. An unknown name is an error."""
         names = [field.name for field in dataclasses.fields(cls)]
+        spellings = {name.lower(): name for name in names}
         found: dict[str, Any] = {}
         for key, value in settings.items():
             name = re.sub(r"[-\s]", "_", key.strip().lower())
+            name = key if key in names else spellings.get(name, name)
             if name not in names:
                 raise ValueError(
                     f"unknown {cls.trainer} setting {key[:50]!r}.{suggestion(name, names)} "
@@ -105,7 +161,7 @@ class RunConfig:
 
 
 def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
-    kind, (lowest, highest) = field.metadata["kind"], field.metadata["range"]
+    kind, (lowest, highest) = kind_of(field), field.metadata.get("range", (-math.inf, math.inf))
     if value is None and field.default is None:
         return None
     if kind is int:
@@ -116,10 +172,15 @@ def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
             raise ValueError(f"{field.name} must be from {lowest:g} to {highest:g}, not {value}")
         return float(value)
     if kind is tuple:
-        items = [value] if isinstance(value, str) else value
-        if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
-            return tuple(items)
-    elif isinstance(value, kind) and kind is not float:
+        items, wanted = value if isinstance(value, list | tuple) else [value], item_kind(field)
+        if all(type(item) is wanted or (type(item), wanted) == (int, float) for item in items):
+            return tuple(map(wanted, items))
+        raise TypeError(f"{field.name} must be a list, each {_KINDS[wanted]}, not {value!r:.50}")
+    if isinstance(value, kind) and kind is not float:
         return value
-    wanted = {float: "a number", str: "text", bool: "true or false", tuple: "a list of text"}[kind]
-    raise TypeError(f"{field.name} must be {wanted}, not {str(value)[:50]!r}")
+    raise TypeError(f"{field.name} must be {_KINDS[kind]}, not {str(value)[:50]!r}")
+
+
+def item_kind(field: "dataclasses.Field[Any]") -> Any:
+    """The type of a tuple setting's items."""
+    return type(field.default[0]) if isinstance(field.default, tuple) and field.default else str

@@ -2,7 +2,6 @@
 
 import dataclasses
 import io
-import json
 import shlex
 import sys
 from importlib import metadata
@@ -12,13 +11,11 @@ from typing import Any, TypeVar
 import torch
 
 from kalah_agents.jobs.journal import read_header, write_json
-from kalah_agents.models.architectures import PLAIN
-from kalah_agents.models.network import WEIGHTS_FILE
-from kalah_agents.reporting.plots import METRICS_FILE
+from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_train.runs.config import RunConfig
 
-RUN_VERSION = 2
+RUN_VERSION = 3
 CONFIG_FILE = "config.json"
 CHECKPOINT_FILE = "checkpoint.pt"
 _PACKAGES = ("kalah-env", "torch", "numpy", "numba", "stable-baselines3", "sb3-contrib")
@@ -26,57 +23,81 @@ _PACKAGES = ("kalah-env", "torch", "numpy", "numba", "stable-baselines3", "sb3-c
 Config = TypeVar("Config", bound=RunConfig)
 
 
+def stored_config(kind: type[Config], name: str, out: PathLike) -> Config:
+    """The settings of the run in `out`, which the trainer called `name` must have started."""
+    path = Path(out) / CONFIG_FILE
+    about = read_header(path, RUN_VERSION, ("trainer", "config"))
+    # One class has several import names, by where it was started from.
+    if str(about["trainer"]).rpartition(":")[2] != name.rpartition(":")[2]:
+        raise ValueError(f"{out} was trained by {about['trainer']}, not {name}")
+    try:
+        return kind.of(kind.former_defaults | about["config"])
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
 def settle_config(
-    kind: type[Config], out: PathLike, config: Config | None, changes: dict[str, Any], resume: bool
+    kind: type[Config],
+    out: PathLike,
+    config: Config | None,
+    changes: dict[str, Any],
+    resume: bool,
+    name: str | None = None,
 ) -> Config:
     """`config` with `changes`; on resuming, the stored config with the changes that it permits."""
     if config is not None and not isinstance(config, kind):
         raise TypeError(f"config must be a {kind.__name__}, not {type(config).__name__}")
     wanted = kind.overlay(dataclasses.asdict(config) if config else {}, kind.known(changes))
-    path = Path(out) / CONFIG_FILE
-    if not (resume and path.exists()):
+    if not (resume and (Path(out) / CONFIG_FILE).exists()):
         return kind(**wanted)
-    about = read_header(path, RUN_VERSION, ("trainer", "config"))
-    trainer, settings = about["trainer"], about["config"]
-    if about["format_version"] == 1:
-        settings = {"architecture": PLAIN} | settings
-    if trainer != kind.trainer:
-        raise ValueError(f"{out} was trained by {trainer}, not {kind.trainer}")
-    stored, resumed = kind.of(settings), kind.of(kind.overlay(settings, wanted))
-    for name, value in dataclasses.asdict(stored).items():
-        if getattr(resumed, name) != value and name not in kind.adjustable:
-            raise ValueError(
-                f"{out} was started with {name}={value}; resuming can change only "
-                f"{', '.join(kind.adjustable)}"
-            )
+    stored = stored_config(kind, name or kind.trainer, out)
+    resumed = kind(**kind.overlay(dataclasses.asdict(stored), wanted))
+    if key := _first_change(dataclasses.asdict(stored), resumed):
+        raise ValueError(
+            f"{out} was started with {key}={getattr(stored, key)}; resuming can change only "
+            f"{', '.join(kind.adjustable)}"
+        )
+    for key in set(stored.naming_code()) - wanted.keys():
+        raise ValueError(
+            f"resuming {out} would import what its {key} name: {getattr(stored, key)}. "
+            f"If you trust that code, give {key} again"
+        )
     return resumed
+
+
+def _first_change(settings: dict[str, Any], config: RunConfig) -> str | None:
+    fixed = (key for key in settings if key not in config.adjustable)
+    return next((key for key in fixed if getattr(config, key, None) != settings[key]), None)
 
 
 class RunFolder:
     """A folder that this process has claimed."""
 
-    def __init__(self, out: PathLike, config: RunConfig, resume: bool) -> None:
-        self.path = path = Path(out)
-        is_run = (path / CONFIG_FILE).exists()
-        if is_run and not resume:
+    def __init__(self, out: PathLike, trainer: str, config: RunConfig, resume: bool) -> None:
+        self.path, self._trainer, self._config = Path(out), trainer, config
+        self._is_run = (self.path / CONFIG_FILE).exists()
+        if self._is_run and not resume:
             raise FileExistsError(
-                f"{path} already holds a run; pass --resume or choose a new folder"
+                f"{out} already holds a run; pass --resume or choose a new folder"
             )
-        if resume and not is_run:
-            print(f"{path} holds no run yet, so a new one starts.", file=sys.stderr)
-        about = read_header(path / CONFIG_FILE, RUN_VERSION, ()) if is_run else {}
+        if resume and not self._is_run:
+            print(f"{out} holds no run yet, so a new one starts.", file=sys.stderr)
+
+    def save_config(self) -> None:
+        about = read_header(self.path / CONFIG_FILE, RUN_VERSION, ()) if self._is_run else {}
         about |= {
             "format_version": RUN_VERSION,
-            "trainer": config.trainer,
-            "config": dataclasses.asdict(config),
+            "trainer": self._trainer,
+            "config": dataclasses.asdict(self._config),
         }
         about.setdefault("command", shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]))
         about.setdefault("versions", {name: metadata.version(name) for name in _PACKAGES})
-        write_json(path / CONFIG_FILE, about)
+        write_json(self.path / CONFIG_FILE, about)
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
         buffer = io.BytesIO()
-        torch.save({"format_version": RUN_VERSION, **state}, buffer)
+        about = {"format_version": RUN_VERSION, "config": dataclasses.asdict(self._config)}
+        torch.save(about | state, buffer)
         write_atomically(self.path / CHECKPOINT_FILE, buffer.getvalue())
 
     def load_checkpoint(self) -> dict[str, Any] | None:
@@ -90,7 +111,9 @@ class RunFolder:
         except Exception:  # Torch raises many kinds, depending on where the damage is.
             raise ValueError(f"{path} is damaged or holds more than tensors and numbers") from None
         check_version(path, state.get("format_version"), RUN_VERSION)
+        if key := _first_change(state.get("config", {}), self._config):
+            raise ValueError(
+                f"{self.path / CONFIG_FILE} has {key}={getattr(self._config, key, None)}, but the "
+                f"run was trained with {key}={state['config'][key]}; put that back to resume"
+            )
         return state
-
-    def save_metrics(self, rows: list[dict[str, float]]) -> None:
-        write_atomically(self.path / METRICS_FILE, "".join(json.dumps(row) + "\n" for row in rows))

@@ -1,40 +1,37 @@
 """The loop around a trainer: budget, grading, logs, checkpoints and Ctrl-C."""
 
-import signal
-import sys
+import dataclasses
+import json
+import math
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
 from torch.utils.tensorboard import SummaryWriter
 
+from kalah_agents.evaluation.grader import Metrics, as_metrics, write_metrics
+from kalah_agents.evaluation.validation import Validation
 from kalah_agents.jobs.journal import claimed
-from kalah_agents.models.network import WEIGHTS_FILE, Network
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.models.weights import WEIGHTS_FILE
+from kalah_agents.players.spec import make_agent
 from kalah_agents.reporting.plots import plot_learning_curves, save_figure
 from kalah_agents.reporting.progress import progress_bar
+from kalah_env import Positions
+from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
+from kalah_train.runs import process
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
-from kalah_train.runs.monitor import Monitor, shortfall
-from kalah_train.runs.state import network_from_state, network_state
+from kalah_train.runs.state import as_arrays, as_tensors, flatten, restore
+from kalah_train.runs.trainer import Trainer
 
-Metrics = dict[str, float]
-
-
-class Trainer(Protocol):
-    def iterate(self, fraction: float) -> tuple[int, Metrics]:
-        """Play and learn once, `fraction` into the budget: (moves learnt from, losses)."""
-
-    def network(self) -> Network: ...
-    def state_dict(self) -> dict[str, Any]: ...
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+_PROBES = 64
 
 
 @dataclass(frozen=True)
@@ -42,10 +39,15 @@ class Run:
     """A finished or interrupted run. It works wherever its folder's path does, as an agent too."""
 
     path: Path
+    """Its folder."""
     steps: int
+    """Moves learnt from, since it first started."""
     seconds: float
+    """Time spent training and grading."""
     metrics: tuple[Metrics, ...]
+    """A row for each grading, as `read_metrics` gives them."""
     interrupted: bool
+    """Whether it was stopped before its budget was spent."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -54,59 +56,71 @@ class Run:
         return f"<run {self.path}: {self.steps:,} steps in {self.seconds:.0f} s>"
 
 
-def torch_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise ValueError("device is cuda, but torch finds no CUDA GPU; use cpu or auto")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
-
-
 def run_training(
-    build: Callable[[], Trainer], config: RunConfig, out: PathLike, resume: bool, progress: bool
+    kind: type[Trainer],
+    config: RunConfig,
+    out: PathLike,
+    resume: bool,
+    ray: str | None,
+    progress: bool,
 ) -> Run:
     with ExitStack() as stack:
-        stack.enter_context(_threads(config.threads or min(cpu_count(), 4)))
-        trainer = build()  # First, so that bad settings leave no folder behind.
+        stack.enter_context(process.torch_threads(config.threads or min(cpu_count(), 4)))
+        stack.enter_context(process.seeded_generators(config.seed))
+        # Built and tried first, so that bad settings leave no folder behind.
+        loop = _Loop(kind(config), progress)
+        if ray is not None:
+            loop.trainer.cluster = stack.enter_context(Workers(1, ray))
         stack.enter_context(claimed(Path(out), CONFIG_FILE))
-        loop = _Loop(trainer, config, RunFolder(out, config, resume), progress)
-        stack.callback(loop.close)
-        return loop.run(stack.enter_context(_deferred_interrupt()))
+        loop.open(RunFolder(out, kind.name, config, resume), stack)
+        return loop.run(stack.enter_context(process.deferred_interrupt()))
 
 
 class _Loop:
-    def __init__(self, trainer: Trainer, config: RunConfig, folder: RunFolder, show: bool) -> None:
-        self.trainer, self.config, self.folder, self.show = trainer, config, folder, show
-        self.monitor = Monitor(config.rules)
-        self.steps, self.seconds = 0, 0.0
+    def __init__(self, trainer: Trainer, progress: bool) -> None:
+        if not hasattr(trainer, "rng"):
+            raise TypeError(f"{trainer.name} must call super().__init__(config)")
+        self.trainer, self.config, self.progress = trainer, trainer.config, progress
+        self.steps, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
         self.metrics: list[Metrics] = []
-        self.best = trainer.network()
+        self.best = trainer.weights()
+        self.state()
+
+    def open(self, folder: RunFolder, stack: ExitStack) -> None:
+        self.folder = folder
         if (state := folder.load_checkpoint()) is not None:
-            trainer.load_state_dict(state["trainer"])
-            self.steps, self.seconds, self.metrics = (
-                state["steps"],
-                state["seconds"],
-                state["metrics"],
-            )
-            self.best = network_from_state(self.best, state["best"])
+            try:
+                self.resume(state)
+            except (RuntimeError, KeyError, IndexError, ValueError) as error:
+                raise ValueError(
+                    f"the checkpoint in {folder.path} does not fit its {CONFIG_FILE}, or the "
+                    f"trainer has changed: {type(error).__name__}: {error}"
+                ) from error
+        folder.save_config()
+        self.validation = Validation(self.config.rules, progress=self.progress)
         self.events: Any = SummaryWriter(folder.path / "tensorboard", purge_step=self.steps + 1)
+        stack.callback(self.events.close)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        self.bar = progress_bar("Training", 1.0, show, initial=self.fraction(), bar_format=layout)
+        self.bar = stack.enter_context(
+            progress_bar("Training", 1.0, self.progress, initial=self.fraction(), bar_format=layout)
+        )
 
     def fraction(self) -> float:
         minutes, steps = self.config.minutes, self.config.steps
         by_time = self.seconds / 60 / minutes if minutes else 0.0
-        return min(1.0, max(by_time, self.steps / steps if steps else 0.0))
+        return float(min(1.0, max(by_time, self.steps / steps if steps else 0.0)))
 
     def run(self, interrupt: threading.Event) -> Run:
-        saved_at = time.perf_counter()
-        started = saved_at - self.seconds
         losses: Metrics = {}
         if not self.metrics:
             self.grade(losses)
         self.save()
+        saved_at = time.perf_counter()
+        started, cpu_started = saved_at - self.seconds, time.process_time() - self.cpu_seconds
         while (fraction := self.fraction()) < 1 and not interrupt.is_set():
-            steps, losses = self.trainer.iterate(fraction)
-            self.steps += steps
+            losses = self.iterate(fraction)
             self.seconds = time.perf_counter() - started
+            self.cpu_seconds = time.process_time() - cpu_started
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
             if int(self.fraction() * evaluations) > int(fraction * evaluations):
@@ -120,12 +134,32 @@ class _Loop:
         save_figure(plot_learning_curves(self.folder.path), self.folder.path / "curve.png")
         return Run(self.folder.path, self.steps, self.seconds, tuple(self.metrics), fraction < 1)
 
+    def iterate(self, fraction: float) -> Metrics:
+        name, answer = self.trainer.name, self.trainer.iterate(fraction)
+        if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
+            raise TypeError(
+                f"{name}.iterate must return (steps, a dict of figures), not {answer!r}"
+            )
+        self.steps += whole_number(f"the steps from {name}.iterate", answer[0], 0, MAX_SEED)
+        losses = as_metrics(answer[1], self.metrics[0])
+        for key, value in losses.items():
+            if not math.isfinite(value):
+                raise ValueError(
+                    f"training diverged: {key} is {value} after {self.steps:,} steps; "
+                    f"{self.folder.path} keeps its last checkpoint"
+                )
+        return losses
+
     def grade(self, losses: Metrics) -> None:
-        network = self.trainer.network()
-        measures = self.monitor.measure(network)
-        if all(shortfall(measures) <= shortfall(earlier) for earlier in self.metrics):
-            self.best = network
-        self.metrics.append({"steps": self.steps, "seconds": self.seconds, **measures, **losses})
+        agent = make_agent(self.trainer.policy(), rules=self.config.rules)
+        measures = self.validation.measure(agent)
+        if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
+            self.best = self.trainer.weights()
+        clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
+        # A run from before CPU time was kept has none to go on from.
+        self.metrics.append(
+            {k: v for k, v in clocks.items() if not math.isnan(v)} | measures | losses
+        )
         for group, values in (("validation", measures), ("train", losses)):
             for name, value in values.items():
                 self.events.add_scalar(f"{group}/{name}", value, self.steps)
@@ -135,47 +169,39 @@ class _Loop:
             summary += f", regret {measures['regret']:.2f}, blunders {measures['blunder_rate']:.1%}"
         self.bar.set_postfix_str(summary, refresh=False)
 
+    def state(self) -> dict[str, Any]:
+        """All that a checkpoint holds. A policy that cannot play never replaces one that could."""
+        probes = Positions.openings(_PROBES, self.config.rules, (0, 30), seed=0)
+        make_agent(self.trainer.policy(), rules=self.config.rules).act_batch(probes)
+        return {
+            "steps": self.steps,
+            "seconds": self.seconds,
+            "cpu_seconds": self.cpu_seconds,
+            "metrics": self.metrics,
+            "best": as_tensors(self.best.tensors),
+            "best_about": json.loads(json.dumps(self.best.about)),
+            "rng": self.trainer.rng.bit_generator.state,
+            "torch_rng": torch.get_rng_state(),
+            "trainer": flatten(self.trainer.state_dict(), "state_dict()"),
+        }
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self.steps, self.seconds, self.metrics = state["steps"], state["seconds"], state["metrics"]
+        process.seed_generators(self.config.seed, self.steps)
+        self.cpu_seconds = state.get("cpu_seconds", math.nan)
+        if "rng" in state:
+            self.trainer.rng.bit_generator.state = state["rng"]
+            torch.set_rng_state(state["torch_rng"])
+        self.trainer.load_state_dict(restore(state["trainer"]))
+        about = state.get("best_about", self.best.about)
+        self.best = dataclasses.replace(self.best, about=about, tensors=as_arrays(state["best"]))
+
     def save(self) -> None:
-        state = {"steps": self.steps, "seconds": self.seconds, "metrics": self.metrics}
-        self.folder.save_checkpoint(
-            state | {"best": network_state(self.best), "trainer": self.trainer.state_dict()}
-        )
+        self.folder.save_checkpoint(self.state())
         self.best.save(self.folder.path / WEIGHTS_FILE)
-        self.folder.save_metrics(self.metrics)
-
-    def close(self) -> None:
-        self.bar.close()
-        self.events.close()
+        write_metrics(self.folder.path, self.metrics)
 
 
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    """Torch gets the cores. NumPy's idle threads would only spin against it."""
-    before = torch.get_num_threads()
-    with threadpool_limits(1, "blas"):
-        torch.set_num_threads(count)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(before)
-
-
-@contextmanager
-def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C lets the iteration finish, so that the run can be saved whole."""
-    requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield requested
-        return
-
-    def handle(*_: object) -> None:
-        if requested.is_set():
-            raise KeyboardInterrupt
-        requested.set()
-        print("\nStopping after this iteration; Ctrl-C again stops at once.", file=sys.stderr)
-
-    before = signal.signal(signal.SIGINT, handle)
-    try:
-        yield requested
-    finally:
-        signal.signal(signal.SIGINT, before)
+def _shortfall(measures: Metrics) -> float:
+    """What the stored weights are chosen by; lower is better."""
+    return measures.get("regret", -measures["ladder_score"])

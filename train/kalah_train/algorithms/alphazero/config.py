@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from kalah_train.runs.config import RunConfig, setting
+from kalah_train.algorithms.config import NetworkConfig
+from kalah_train.runs.config import setting
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlphaZeroConfig(RunConfig):
-    """One step is one searched position."""
+class AlphaZeroConfig(NetworkConfig):
+    """The settings that `kalah train alphazero --help` lists. A step is a searched position."""
 
     trainer: ClassVar[str] = "alphazero"
     default_budget: ClassVar[dict[str, float]] = {"minutes": 15.0}

@@ -21,7 +21,12 @@ class Soap(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for parameter in group["params"]:
-                update = _direction(self.state[parameter], parameter.grad.view(len(parameter), -1))
+                if parameter.grad is None:
+                    continue
+                gradient = torch.atleast_1d(parameter.grad)
+                update = _direction(
+                    self.state[parameter], gradient.reshape(len(gradient), -1).float()
+                )
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 parameter.sub_(update.view_as(parameter), alpha=group["lr"])
 
@@ -38,7 +43,10 @@ def _direction(state: dict[str, Any], gradient: Tensor) -> Tensor:
     if state["count"] % _STEPS_PER_BASIS == 0:
         mean = state["left"] @ state["mean"] @ state["right"].T
         for side in ("left", "right"):
-            state[side] = torch.linalg.eigh(state[f"{side}_covariance"].double())[1].float()
+            covariance = state[f"{side}_covariance"]
+            if covariance.is_mps:  # It has no double precision.
+                covariance = covariance.cpu()
+            state[side] = torch.linalg.eigh(covariance.double())[1].float().to(gradient.device)
         state["mean"] = state["left"].T @ mean @ state["right"]
     state["count"] += 1
 

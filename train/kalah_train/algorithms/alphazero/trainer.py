@@ -1,140 +1,163 @@
 """AlphaZero for Kalah: search improves on the network, and the network learns the search."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.functional import huber_loss
 
-from kalah_agents.jobs.workers import Workers
-from kalah_agents.models.encoding import PITS_ONLY, encode, feature_count
+from kalah_agents.models.encoding import PITS_ONLY
+from kalah_agents.models.model import ValueKind
 from kalah_agents.models.network import Network, split_heads
+from kalah_agents.models.torch_encoding import Encoder
+from kalah_agents.models.torch_model import TorchModel
+from kalah_agents.models.weights import Weights
+from kalah_agents.players.imports import dumps_by_value
+from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
+from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Board, Positions
-from kalah_env.files import PathLike
-from kalah_env.positions import draw_key
+from kalah_env.positions import draw_key, live_positions
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.alphazero.replay import Replay
 from kalah_train.algorithms.alphazero.soap import Soap
 from kalah_train.algorithms.layers import export_network, hidden_layers
-from kalah_train.runs.folder import settle_config
-from kalah_train.runs.loop import Metrics, Run, run_training, torch_device
+from kalah_train.runs.trainer import Trainer
 
 _WARM_UP_UPDATES = 30
 _HUBER_SEEDS = 2.0
 
 
-def train_alphazero(
-    out: PathLike,
-    config: AlphaZeroConfig | None = None,
-    *,
-    resume: bool = False,
-    ray: str | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Run:
-    """Train into the folder `out`. Keyword settings override `config`.
+class _OurNetwork(nn.Module):
+    def __init__(self, config: AlphaZeroConfig) -> None:
+        super().__init__()
+        self.encoder = Encoder(config.rules, PITS_ONLY)
+        hidden = hidden_layers(
+            config.architecture, self.encoder.features, config.width, config.layers
+        )
+        self.layers = nn.Sequential(*hidden, nn.Linear(config.width, 2 * config.pits + 1))
 
-    With `ray`, the cluster at that address plays the games, one task per actor.
+    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return split_heads(self.layers(self.encoder(observation)), self.encoder.rules.pits)
+
+
+class AlphaZero(Trainer):
+    """Self-play under `TreeSearch`, from the rules alone. To train your own network, subclass it:
+
+    >>> class Mine(AlphaZero):
+    ...     value = "outcome"  # Or "margin", the default.
+    ...     def build_network(self):
+    ...         return MyNetwork(self.config.pits, self.config.width)
     """
-    settled = settle_config(AlphaZeroConfig, out, config, settings, resume)
-    with Workers(1, ray) as workers:
-        cluster = workers if ray else None
-        return run_training(lambda: AlphaZero(settled, cluster), settled, out, resume, progress)
 
+    Config = AlphaZeroConfig
+    name = "alphazero"
+    value: ClassVar[ValueKind] = "margin"
+    saved: ClassVar[tuple[str, ...]] = ("model", "optimizer", "replay", "updates")
+    config: AlphaZeroConfig
 
-class AlphaZero:
-    def __init__(self, config: AlphaZeroConfig, cluster: Workers | None = None) -> None:
-        self.config, self.cluster = config, cluster
-        self.device = torch_device(config.device)
-        self.rng = np.random.default_rng(config.seed)
-        self.model = _new_model(config, draw_key(self.rng)).to(self.device)
-        self.optimizer = Soap(self.model.parameters(), config.learning_rate, config.weight_decay)
+    def __init__(self, config: AlphaZeroConfig) -> None:
+        super().__init__(config)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(draw_key(self.rng))
+            self._module = self.build_network().to(self.device)
+        # Checkpoints name our own network's weights from its layers.
+        self.model = self._module.layers if type(self._module) is _OurNetwork else self._module
+        self.optimizer = self.build_optimizer()
+        settings = SearchSettings(config.exploration, backup="mean")
+        self._search = TreeSearch(self._module, config.simulations, self.value, settings=settings)
         self.replay = Replay(config.rules, config.replay)
         shares = np.array_split(np.arange(config.games), config.actors)
         self.games = [selfplay.new_games(share.size, config, self.rng) for share in shares]
         self.updates = 0
+        self._search.search(self.games[0][:2])  # A network of the wrong shape fails here.
 
-    def iterate(self, fraction: float) -> tuple[int, Metrics]:
+    def build_network(self) -> nn.Module:
+        """A torch `Model`: observations to `(logits, value)`, and optionally action values."""
+        return _OurNetwork(self.config)
+
+    def build_optimizer(self) -> torch.optim.Optimizer:
+        """The optimizer of `self.model`: SOAP. Its rate is set before each update."""
+        return Soap(self.model.parameters(), self.config.learning_rate, self.config.weight_decay)
+
+    def starts(self) -> Positions | None:
+        """Positions that new games are drawn from, asked each iteration. None: random openings."""
+        return None
+
+    def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
+        """Play `rollout` moves in every game, then learn from the replay buffer."""
         config = self.config
         self._play()
         positions = config.games * config.rollout
-        losses: Metrics = {}
+        losses: dict[str, float] = {}
         for _ in range(max(1, round(positions * config.reuse / config.batch_size))):
             self.updates += 1
             warm_up = min(1.0, self.updates / _WARM_UP_UPDATES)
-            self.optimizer.param_groups[0]["lr"] = config.learning_rate * warm_up * (1 - fraction)
+            for group in self.optimizer.param_groups:
+                group["lr"] = config.learning_rate * warm_up * (1 - fraction)
             losses = self._learn() if len(self.replay) else {}
         return positions, losses
 
     def _play(self) -> None:
-        network, device = self.network(), "cpu" if self.cluster else str(self.device)
+        starts = self.starts()
+        starts = None if starts is None else live_positions(starts, self.config.rules)
         assignments = [
-            selfplay.Assignment(self.config, network, games, draw_key(self.rng), device)
+            selfplay.Assignment(self.config, self._search, games, draw_key(self.rng), starts)
             for games in self.games
         ]
         if self.cluster:
-            rollouts = dict(self.cluster.run(selfplay.play, assignments))
+            tasks = list(map(dumps_by_value, assignments))
+            rollouts = dict(self.cluster.run(selfplay.play_pickled, tasks))
         else:
             rollouts = dict(enumerate(map(selfplay.play, assignments)))
         for actor in sorted(rollouts):
             rows, targets, self.games[actor] = rollouts[actor]
             self.replay.add(rows, targets)
 
-    def _learn(self) -> Metrics:
-        config = self.config
+    def _learn(self) -> dict[str, float]:
+        config, unit = self.config, SEEDS_PER_OUTCOME if self.value == "outcome" else 1.0
         positions, searched = self.replay.sample(config.batch_size, self.rng)
-        features = torch.from_numpy(encode(positions, PITS_ONLY)).to(self.device)
         targets = torch.from_numpy(searched).to(self.device)
         legal = targets.isfinite()
 
-        logits, action_values, value = split_heads(self.model(features), config.pits)
+        observation = TorchModel(self._module).as_tensor(positions.observation)
+        logits, value, *action_values = (head.float() for head in self._module(observation))
         wanted = (targets / config.policy_temperature).softmax(1)
         policy_loss = -(wanted * logits.masked_fill(~legal, -1e9).log_softmax(1)).sum(1).mean()
-        value_loss = huber_loss(value, targets.amax(1), delta=_HUBER_SEEDS)
-        action_loss = huber_loss(action_values[legal], targets[legal], delta=_HUBER_SEEDS)
+        errors = {"value_loss": (value.reshape(-1), targets.amax(1))}
+        if action_values:
+            errors["action_value_loss"] = action_values[0][legal], targets[legal]
+        losses = {k: huber_loss(unit * a, b, delta=_HUBER_SEEDS) for k, (a, b) in errors.items()}
 
-        loss = policy_loss + config.value_weight * (value_loss + action_loss)
+        loss = policy_loss + config.value_weight * sum(losses.values())
         if not loss.isfinite():
             raise ValueError("training diverged; lower learning_rate")
         self.optimizer.zero_grad()
         loss.backward()
         self.optimizer.step()
-        return {
-            "policy_loss": policy_loss.item(),
-            "value_loss": value_loss.item(),
-            "action_value_loss": action_loss.item(),
-        }
+        return {k: each.item() for k, each in ({"policy_loss": policy_loss} | losses).items()}
 
     def network(self) -> Network:
+        """Our own architecture in the form that plays without torch."""
         return export_network(self.config.rules, PITS_ONLY, self.model)
 
+    def policy(self) -> Any:
+        """The network, with no search."""
+        return self._module if self.model is self._module else self.network()
+
+    def weights(self) -> Weights:
+        """Our own architecture is stored in a form that opens with no trainer."""
+        return super().weights() if self.model is self._module else self.network().weights()
+
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "model": self.model.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "replay": self.replay.state_dict(),
-            "games": [list(map(str, games)) for games in self.games],
-            "rng": self.rng.bit_generator.state,
-            "updates": self.updates,
-        }
+        """The network, optimizer, replay buffer and games, so that a run continues exactly."""
+        return super().state_dict() | {"games": [list(map(str, games)) for games in self.games]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.model.load_state_dict(state["model"])
-        self.optimizer.load_state_dict(state["optimizer"])
-        self.replay.load_state_dict(state["replay"])
+        """Continue from a checkpoint."""
+        super().load_state_dict(state)
         rules = self.config.rules
-        self.games = [
-            Positions(Board.parse(text, rules) for text in part) for part in state["games"]
-        ]
-        self.rng.bit_generator.state = state["rng"]
-        self.updates = state["updates"]
-
-
-def _new_model(config: AlphaZeroConfig, seed: int) -> nn.Sequential:
-    inputs = feature_count(config.rules, PITS_ONLY)
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        hidden = hidden_layers(config.architecture, inputs, config.width, config.layers)
-        return nn.Sequential(*hidden, nn.Linear(config.width, 2 * config.pits + 1))
+        self.games = [Positions(Board.parse(t, rules) for t in part) for part in state["games"]]
+        if "rng" in state:  # Before version 3 it was kept here.
+            self.rng.bit_generator.state = state["rng"]

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from kalah_train.runs.config import RunConfig, setting
+from kalah_agents.players.imports import is_import_name
+from kalah_train.algorithms.config import NetworkConfig
+from kalah_train.runs.config import setting
 
 SELF = "self"
 MAX_ROLLOUT_STEPS = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(RunConfig):
-    """One step is one of the learner's sowings."""
+class PPOConfig(NetworkConfig):
+    """The settings that `kalah train ppo --help` lists. A step is a sowing of the learner's."""
 
     trainer: ClassVar[str] = "ppo"
     default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
@@ -47,3 +49,7 @@ class PPOConfig(RunConfig):
             raise ValueError(
                 f"to fit in memory, games × rollout is limited to {MAX_ROLLOUT_STEPS:,}"
             )
+
+    def naming_code(self) -> tuple[str, ...]:
+        """`opponents`, if one of them is a `my_module:my_policy`."""
+        return ("opponents",) * any(is_import_name(spec.strip()) for spec in self.opponents)

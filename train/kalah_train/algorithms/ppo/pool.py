@@ -19,7 +19,7 @@ class Snapshot(NetworkAgent):
     deterministic = False
 
     def choose(self, positions: Positions) -> Ints:
-        logits = self._legal_logits(positions)
+        logits = self.legal_logits(positions)
         noise = np.random.default_rng(self._key()).gumbel(size=logits.shape)
         return np.asarray((logits + noise).argmax(axis=1))
 

@@ -1,0 +1,108 @@
+"""Validation grades and learning curves for a training loop of your own."""
+
+import json
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from kalah_agents.evaluation.games import pair_count
+from kalah_agents.evaluation.match import rules_of
+from kalah_agents.evaluation.suite import Suite
+from kalah_agents.evaluation.validation import LADDER_GAMES, Validation
+from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
+from kalah_env import Rules
+from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.files import PathLike, write_atomically
+
+Metrics = dict[str, float]
+
+
+def write_metrics(folder: Path, rows: list[Metrics]) -> None:
+    write_atomically(folder / METRICS_FILE, "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def as_metrics(given: Mapping[str, object], reserved: Metrics) -> Metrics:
+    """A user's own figures as plain numbers, which must not pass for ours."""
+    if taken := given.keys() & reserved.keys():
+        raise ValueError(f"the metric {min(taken)!r} is measured for you; give yours another name")
+    try:
+        plain = {name: v.item() if hasattr(v, "item") else v for name, v in given.items()}
+        return {str(name): float(value) for name, value in plain.items()}  # type: ignore[arg-type]
+    except (TypeError, ValueError, RuntimeError):
+        raise TypeError(f"every metric must be one number, but these are {given}") from None
+
+
+class Grader:
+    """Grades an agent now and then as our trainers do: on the validation set, never the test set.
+
+    The folder then works in `read_metrics` and `plot_learning_curves`.
+
+    Args:
+        out: The folder for `metrics.jsonl`. It may hold other files of yours.
+        rules: By default the suite's, or else the first agent's own, or else Kalah(6,4).
+        suite: Solved positions, or their file. By default the shipped suite for the rules; if
+            there is none, up to 500 positions are solved at the first `log`.
+        games: Games against each of minimax depths 2, 4 and 6 in a grading; 0 for none.
+        resume: Add to the metrics that the folder holds. Otherwise such a folder is refused.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     row = Grader(folder, games=0).log("greedy", steps=1000, loss=0.5)
+    ...     read_metrics(folder) == [row]
+    True
+    >>> list(row)
+    ['steps', 'seconds', 'regret', 'blunder_rate', 'optimal_rate', 'loss']
+    """
+
+    def __init__(
+        self,
+        out: PathLike,
+        rules: Rules | None = None,
+        *,
+        suite: Suite | PathLike | None = None,
+        games: int = LADDER_GAMES,
+        resume: bool = False,
+    ) -> None:
+        self._folder, self._games = Path(out), games and 2 * pair_count(games)
+        self._suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
+        self._rules = rules or (self._suite.rules if self._suite else None)
+        self._validation: Validation | None = None
+        has_metrics = (self._folder / METRICS_FILE).exists()
+        if has_metrics and not resume:
+            raise FileExistsError(
+                f"{out} already holds {METRICS_FILE}; pass resume=True or choose a new folder"
+            )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._rows = read_metrics(out) if has_metrics else []
+        self._started = time.perf_counter() - (self._rows[-1]["seconds"] if self._rows else 0.0)
+
+    def log(self, agent: AgentLike, steps: int, **metrics: object) -> Metrics:
+        """Grade the agent, and add a row to the folder's metrics.
+
+        Args:
+            agent: Anything that `make_agent` takes. It must go on playing the same rules.
+            steps: How far training has come. It may not fall from one row to the next.
+            metrics: Numbers of your own to keep in the row, such as `loss=0.3`.
+
+        Returns:
+            The row: `steps`, `seconds` (not counting gradings), `ladder_score`, `score_depth_N`,
+            `regret`, `blunder_rate`, `optimal_rate` and your own.
+        """
+        called = time.perf_counter()
+        earliest = int(self._rows[-1]["steps"]) if self._rows else 0
+        steps = whole_number("steps", steps, earliest, MAX_SEED)
+        player = make_agent(agent, rules=self._rules)
+        if self._validation is None:
+            self._rules = rules_of(self._rules, player)
+            self._validation = Validation(self._rules, self._suite, self._games)
+        row = {
+            "steps": steps,
+            "seconds": called - self._started,
+            **self._validation.measure(player),
+        }
+        row |= as_metrics(metrics, row)
+        write_metrics(self._folder, [*self._rows, row])
+        self._rows.append(row)
+        self._started += time.perf_counter() - called
+        return dict(row)

@@ -1,0 +1,61 @@
+"""The weights file: arrays and a description in safetensors, so that reading it runs no code."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from kalah_env import Rules
+from kalah_env.envs.common import ENV_VERSION
+from kalah_env.files import PathLike, check_size, check_version, write_atomically
+
+WEIGHTS_VERSION = 3
+WEIGHTS_FILE = "weights.safetensors"
+MAX_WEIGHTS_BYTES = 1 << 30
+
+NETWORK, NTUPLE, USER = "network", "ntuple", "user"
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """What a weights file holds."""
+
+    kind: str
+    """Whose arrays these are: our network's, our look-up tables' or a user's policy's."""
+    rules: Rules
+    about: dict[str, Any]
+    """What that kind needs besides its arrays, as JSON."""
+    tensors: dict[str, NDArray[Any]]
+
+    def save(self, path: PathLike) -> None:
+        header = {
+            "format_version": WEIGHTS_VERSION,
+            "environment": ENV_VERSION,
+            "kind": self.kind,
+            "rules": asdict(self.rules),
+        }
+        metadata = {"kalah": json.dumps(header | self.about)}
+        write_atomically(path, safetensors.numpy.save(self.tensors, metadata))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Weights:
+        check_size(path, MAX_WEIGHTS_BYTES)
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                about = json.loads((file.metadata() or {})["kalah"])
+            version = about.pop("format_version")
+            check_version(path, version, WEIGHTS_VERSION)
+            about.pop("environment")
+            if version == 1:
+                about["architecture"] = "plain"
+            kind = about.pop("kind") if version >= 3 else NETWORK
+            return cls(kind, Rules(**about.pop("rules")), about, safetensors.numpy.load_file(path))
+        except safetensors.SafetensorError as error:
+            raise ValueError(f"{path} is truncated or not a safetensors file ({error})") from None
+        except (KeyError, TypeError, AttributeError, json.JSONDecodeError):
+            raise ValueError(f"{path} is a safetensors file, but not kalah-env weights") from None

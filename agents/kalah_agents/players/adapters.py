@@ -1,0 +1,63 @@
+"""Telling what kind of policy a user's object is."""
+
+import inspect
+from typing import Any
+
+from kalah_agents.agent import Agent
+from kalah_agents.models.model import as_model, is_instance
+from kalah_agents.models.network import Network
+from kalah_agents.players.bots import CallableAgent
+from kalah_agents.players.logits import ModelAgent
+from kalah_agents.players.networks import NetworkAgent
+from kalah_env import Board, Rules
+
+
+def is_sb3(candidate: Any) -> bool:
+    """Whether it is a Stable-Baselines3 model, or the policy of one."""
+    return is_instance(
+        candidate, "stable_baselines3.common.base_class", "BaseAlgorithm"
+    ) or is_instance(candidate, "stable_baselines3.common.policies", "BasePolicy")
+
+
+def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
+    if inspect.isclass(policy):
+        policy = policy()
+    if isinstance(policy, Agent):
+        if seed is not None:
+            policy.seed(seed)
+        return policy
+    if isinstance(policy, Network):
+        return NetworkAgent(policy)
+    if is_sb3(policy):
+        from kalah_agents.players.sb3 import sb3_agent
+
+        return sb3_agent(policy, rules=rules)
+    if is_instance(policy, "torch.nn", "Module") and not _acts_on_boards(policy, rules):
+        return ModelAgent(as_model(policy), type(policy).__name__, getattr(policy, "rules", None))
+    if callable(policy) or hasattr(policy, "act") or hasattr(policy, "act_batch"):
+        return CallableAgent(policy, seed)
+    raise TypeError(
+        "an agent is an agent string, a function of a Board, an object with act(board), "
+        f"an SB3 model or a torch module, not {type(policy).__name__}"
+    )
+
+
+def _acts_on_boards(module: Any, rules: Rules | None) -> bool:
+    """A module's `act` is as often its activation, or a method for observations."""
+    if inspect.ismethod(getattr(module, "act_batch", None)):
+        method, wanted = module.act_batch, ("positions", "boards")
+    elif inspect.ismethod(getattr(module, "act", None)):
+        method, wanted = module.act, ("board", "position")
+    else:
+        return False
+    first = str(next(iter(inspect.signature(method).parameters.values()), "")).lower()
+    has_forward = any("forward" in vars(kind) for kind in type(module).__mro__[:-2])
+    if first.startswith(wanted) or first.rstrip("'").endswith(wanted) or not has_forward:
+        return True
+    own_rules = getattr(module, "rules", None)
+    board = Board(own_rules if isinstance(own_rules, Rules) else rules)
+    try:  # Its signature does not say, so ask it.
+        board.action(module.act(board))
+    except Exception:
+        return False
+    return True

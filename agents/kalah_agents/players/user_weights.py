@@ -1,0 +1,99 @@
+"""Weights of a user's own architecture, which only the user's code can make a policy again."""
+
+from typing import Any
+
+import numpy as np
+
+from kalah_agents.agent import Agent
+from kalah_agents.models.model import is_instance
+from kalah_agents.models.weights import USER, Weights
+from kalah_agents.players.adapters import adapt, is_sb3
+from kalah_agents.players.imports import import_named, is_import_name
+from kalah_agents.search.puct import SearchSettings
+from kalah_agents.search.tree_search import TreeSearch
+from kalah_env import Positions, Rules
+
+LOADED_BUILDERS: dict[str, Any] = {}
+"""By import name, the classes in this process that have `blank_policy(settings)`: its trainers."""
+
+_PROBES = 200
+_PROBES_THAT_MAY_DIFFER = 10  # Another device can round a near tie the other way.
+
+
+def _holder(policy: Any) -> Any:
+    holder = getattr(policy, "policy", policy) if is_sb3(policy) else policy
+    if not (hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict")):
+        raise TypeError(
+            f"a run cannot store a {type(policy).__name__}: a policy must be a torch module, an "
+            "SB3 model, or have state_dict() and load_state_dict() of its own"
+        )
+    return holder
+
+
+def _as_array(name: str, stored: Any) -> Any:
+    if is_instance(stored, "torch", "Tensor"):
+        has_no_numpy_form = str(stored.dtype) == "torch.bfloat16"
+        stored = (stored.float() if has_no_numpy_form else stored).detach().cpu().numpy()
+    array = np.array(stored, order="C")
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"the policy's state {name!r} is not an array of numbers")
+    return array
+
+
+def _probe_moves(agent: Agent, rules: Rules) -> str:
+    positions = Positions.openings(_PROBES, rules, (0, 30), seed=0)
+    return "".join(map(str, agent.act_batch(positions).tolist()))
+
+
+def weights_of(policy: Any, rules: Rules, about: dict[str, Any]) -> Weights:
+    """A copy of the policy's state, with some of its moves, by which it is known again."""
+    tensors = {str(name): _as_array(name, s) for name, s in _holder(policy).state_dict().items()}
+    agent = adapt(policy, None, rules)
+    moves = _probe_moves(agent, rules) if agent.deterministic else ""
+    return Weights(USER, rules, about | {"moves": moves}, tensors)
+
+
+def user_agent(weights: Weights, label: str, allow_import: bool, sims: int = 0) -> Agent:
+    """Build the policy anew, fill it, and check that it plays as it did."""
+    about, rules = weights.about, weights.rules
+    policy = _builder(str(about["builder"]), label, allow_import).blank_policy(about["settings"])
+    state: dict[str, Any] = dict(weights.tensors)
+    if is_instance(_holder(policy), "torch.nn", "Module"):
+        import torch
+
+        state = {name: torch.tensor(array) for name, array in state.items()}
+    try:
+        _holder(policy).load_state_dict(state)
+    except (RuntimeError, KeyError, ValueError) as error:
+        raise ValueError(f"{label} no longer fits {about['builder']}: {error}") from error
+    agent = adapt(policy, None, rules)
+    agent.rules = rules
+    then, now = about["moves"], _probe_moves(agent, rules) if about["moves"] else ""
+    if (changed := sum(map(str.__ne__, then, now))) > _PROBES_THAT_MAY_DIFFER:
+        raise ValueError(
+            f"{label} plays {changed} of {_PROBES} positions otherwise than when it was saved: "
+            f"{about['builder']} has changed, or its policy's state_dict() leaves something out"
+        )
+    if not sims:
+        return agent
+    if about["value"] is None:
+        raise ValueError(f"{about['builder']} declares no kind of value; leave out sims")
+    settings = SearchSettings(*about["search"])
+    return TreeSearch(policy, sims, about["value"], rules=rules, settings=settings)
+
+
+def _builder(name: str, label: str, allow_import: bool) -> Any:
+    if name in LOADED_BUILDERS:
+        return LOADED_BUILDERS[name]
+    if name.startswith("__main__:") or not is_import_name(name):
+        raise ValueError(f"{label} needs the trainer {name[:100]!r}; define that class again first")
+    if not allow_import:
+        raise ValueError(
+            f"{label} is of a user's own architecture, and opening it would import {name}, which "
+            "can run any code. If you trust it, pass --allow-pickle (in Python, import that "
+            "module first, or pass allow_pickle=True)"
+        )
+    builder = import_named(name)
+    if not hasattr(builder, "blank_policy"):
+        raise ValueError(f"{label} names {name}, which is not a Trainer")
+    return builder

@@ -1,0 +1,136 @@
+"""Our PPO recipe in the pieces that plain Stable-Baselines3 takes."""
+
+import time
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from torch import Tensor, nn
+
+from kalah_agents.models.architectures import GATED
+from kalah_agents.models.encoding import feature_count
+from kalah_agents.models.torch_encoding import Encoder
+from kalah_env import KalahVecEnv, Rules
+from kalah_train.algorithms.layers import hidden_layers
+from kalah_train.algorithms.ppo.config import SELF, PPOConfig
+
+
+class KalahExtractor(BaseFeaturesExtractor):
+    """`Encoder`, and gated blocks above it, as any SB3 policy's `features_extractor_class`.
+
+    Args:
+        observation_space: That of `Kalah-v0`, not normalised.
+        rules: The game's rules. By default those that the space was made for.
+        width: Units in each block.
+        blocks: How many. With 0, the features are the encoding itself.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Box,
+        rules: Rules | None = None,
+        width: int = 128,
+        blocks: int = 1,
+    ) -> None:
+        rules = rules or Rules(**getattr(observation_space, "kalah_rules", {}))
+        inputs = feature_count(rules)
+        super().__init__(observation_space, width if blocks else inputs)
+        self.encoder = Encoder(rules)
+        self.body = nn.Sequential(*(hidden_layers(GATED, inputs, width, blocks) if blocks else ()))
+
+    def forward(self, observation: Tensor) -> Any:
+        """`[n, 2 * pits + 2]` to `[n, features_dim]`."""
+        return self.body(self.encoder(observation))
+
+
+class RewardedGames(KalahVecEnv):
+    """Pays for both seeds and wins."""
+
+    def __init__(self, config: PPOConfig, opponent: Any = "random") -> None:
+        super().__init__(
+            config.games,
+            opponent=opponent,
+            opening_sowings=(0, config.opening_sowings),
+            pits=config.pits,
+            seeds=config.seeds,
+            capture=config.capture,
+            reward="seeds",
+            illegal_move="raise",
+        )
+        self._config = config
+        self._margins = np.zeros(config.games, np.float32)
+        self.busy_seconds = 0.0
+
+    def seed(self, seed: int | None = None) -> Any:
+        """Game i gets `seed + i`, so neighbouring seeds are spread, lest their runs share games."""
+        return super().seed(seed and seed * self.num_envs)
+
+    def reset(self) -> Any:
+        self._margins[:] = 0
+        return super().reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        started = time.perf_counter()
+        observation, seeds, terminated, infos = super().step_wait()
+        self._margins += seeds
+        outcome = np.sign(self._margins) * terminated
+        self._margins[terminated] = 0
+        reward = self._config.seed_reward * seeds + self._config.win_reward * outcome
+        self.busy_seconds += time.perf_counter() - started
+        return observation, reward, terminated, infos
+
+
+def ppo_env(config: PPOConfig | None = None) -> KalahVecEnv:
+    """The games that `kalah train ppo` learns in: its opponents, openings and rewards.
+
+    Args:
+        config: By default the recipe's own settings.
+    """
+    config = config or PPOConfig()
+    if any(spec.strip().lower() == SELF for spec in config.opponents):
+        raise ValueError(f"only the PPO trainer keeps the pool of snapshots called {SELF!r}")
+    return RewardedGames(config, dict(Counter(config.opponents)))
+
+
+def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
+    """The keyword arguments that `kalah train ppo` gives MaskablePPO, `policy_kwargs` among them.
+
+    The model sees plain observations, so it is an agent as it stands.
+
+    Args:
+        config: By default the recipe's own settings.
+
+    >>> from sb3_contrib import MaskablePPO
+    >>> model = MaskablePPO("MlpPolicy", ppo_env(), **ppo_settings())
+    >>> model.policy.features_dim
+    128
+    """
+    config = config or PPOConfig()
+    is_gated, rate = config.architecture == GATED, config.learning_rate
+    policy: dict[str, Any] = {
+        "features_extractor_class": KalahExtractor,
+        "features_extractor_kwargs": {
+            "rules": config.rules,
+            "width": config.width,
+            "blocks": config.layers * is_gated,
+        },
+    }
+    if is_gated:
+        policy |= {"net_arch": [], "ortho_init": False}
+        policy |= {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
+    else:
+        policy |= {"net_arch": [config.width] * config.layers, "activation_fn": nn.ReLU}
+    return {
+        "learning_rate": lambda remaining: rate * max(remaining, 0.0),
+        "n_steps": config.rollout,
+        "batch_size": min(config.batch_size, config.games * config.rollout),
+        "n_epochs": config.epochs,
+        "gamma": config.gamma,
+        "gae_lambda": config.gae_lambda,
+        "clip_range": config.clip_range,
+        "ent_coef": config.entropy,
+        "policy_kwargs": policy,
+    }

@@ -1,0 +1,136 @@
+"""What a training method has to say for itself."""
+
+import dataclasses
+import functools
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.models.model import ValueKind
+from kalah_agents.models.weights import Weights
+from kalah_agents.players.imports import import_name
+from kalah_agents.players.user_weights import LOADED_BUILDERS, weights_of
+from kalah_agents.search.puct import SearchSettings
+from kalah_train.runs.config import RunConfig
+from kalah_train.runs.process import seeded_generators, torch_device
+
+
+class Trainer(ABC):
+    """A training method. You write the learning step and say what to save.
+
+    `train(MyTrainer, out)`, or `kalah train my_module:MyTrainer --out DIR`, then gives it flags, a
+    budget, progress, checkpoints, resuming, validation grades and curves, and `run_sweep` takes
+    it too. Torch's, NumPy's and Python's global generators are seeded before it is built.
+
+    >>> import tempfile, torch
+    >>> from kalah_train import train
+    >>> class Idle(Trainer):
+    ...     saved = ("network",)
+    ...     def __init__(self, config):
+    ...         super().__init__(config)
+    ...         self.network = torch.nn.Linear(2 * config.pits + 2, config.pits)
+    ...     def iterate(self, fraction):
+    ...         return 100, {"loss": 0.0}
+    ...     def policy(self):
+    ...         return self.network
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     train(Idle, out, steps=300, evaluations=1).steps
+    300
+    """
+
+    Config: ClassVar[type[RunConfig]] = RunConfig
+    """Its settings."""
+    name: ClassVar[str]
+    """What runs and reports call it. By default `my_module:MyTrainer`."""
+    saved: ClassVar[tuple[str, ...]] = ()
+    """The attributes that a checkpoint keeps: networks, optimizers, arrays, numbers and so on."""
+    value: ClassVar[ValueKind | None] = None
+    """Set this if the policy is a `Model`, and `RUN:sims=N` puts it under `TreeSearch`."""
+    search_settings: ClassVar[SearchSettings] = SearchSettings()
+    """The constants of that search."""
+
+    config: Any
+    """Its settings, a `Config`."""
+    rng: np.random.Generator
+    """Seeded from the settings, and kept in checkpoints."""
+    cluster: Workers | None = None
+    """With `--ray`: `cluster.run(function, tasks)` yields `(index, result)` as tasks finish."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "name" not in vars(cls):
+            cls.name = import_name(cls)
+        LOADED_BUILDERS[import_name(cls)] = cls
+
+    def __init__(self, config: RunConfig) -> None:
+        """Build the networks and buffers. Keep it quick: opening a run does this too."""
+        self.config, self.rng = config, np.random.default_rng(config.seed)
+
+    @functools.cached_property
+    def device(self) -> torch.device:
+        """The torch device that the settings ask for."""
+        return torch_device(self.config.device)
+
+    @abstractmethod
+    def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
+        """Play and learn for a moment. Budgets, checkpoints and Ctrl-C act between calls.
+
+        Args:
+            fraction: How much of the budget is spent, from 0 to 1, for schedules.
+
+        Returns:
+            The moves learnt from, and any figures to log, such as `{"loss": 0.3}`.
+        """
+
+    @abstractmethod
+    def policy(self) -> Any:
+        """What plays now, which is graded and stored.
+
+        It is a torch module from observations `[n, 2 * pits + 2]` to logits `[n, pits]` (or to a
+        tuple that starts with them), an SB3 model, or any other agent that has `state_dict()` and
+        `load_state_dict()` of arrays.
+        """
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that resuming needs; by default the attributes named in `saved`.
+
+        It may hold tensors, arrays, `Positions`, numbers, text, and lists and dicts of those.
+        """
+        if not self.saved:
+            raise TypeError(f"{self.name} saves nothing; set `saved`, or write state_dict()")
+        parts = {name: getattr(self, name) for name in self.saved}
+        return {n: p.state_dict() if hasattr(p, "state_dict") else p for n, p in parts.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from what `state_dict` gave. Its tensors arrive on the CPU."""
+        for name in self.saved:
+            part, stored = getattr(self, name), state[name]
+            if hasattr(part, "load_state_dict"):
+                part.load_state_dict(stored)
+            elif isinstance(part, torch.Tensor) and part.shape == stored.shape:
+                part.data.copy_(stored)  # In place, as an optimizer may hold it.
+            else:
+                is_tensor = isinstance(part, torch.Tensor)
+                setattr(self, name, stored.to(part.device) if is_tensor else stored)
+
+    def weights(self) -> Weights:
+        """A copy of the policy, as the run's `weights.safetensors` holds it."""
+        builder = self.name if ":" in self.name else import_name(type(self))
+        LOADED_BUILDERS[builder] = type(self)
+        about = {
+            "builder": builder,
+            "settings": dataclasses.asdict(self.config),
+            "value": self.value,
+            "search": self.search_settings,
+        }
+        return weights_of(self.policy(), self.config.rules, about)
+
+    @classmethod
+    def blank_policy(cls, settings: dict[str, Any]) -> Any:
+        """An untrained policy on the CPU, for stored weights to be loaded into."""
+        config = cls.Config.of(cls.Config.former_defaults | settings | {"device": "cpu"})
+        with seeded_generators(config.seed):
+            return cls(config).policy()
