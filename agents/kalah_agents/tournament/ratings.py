@@ -67,7 +67,10 @@ def fit_ratings(
         won = weights @ by_unit + imagined * (luck[:, firsts] > luck[:, seconds])
         played = weights.sum(axis=1, keepdims=True) + imagined
         resampled.append(fit(won, played, _RESAMPLED_PRIOR, best))
-    low, high = np.percentile(np.concatenate(resampled), (2.5, 97.5), axis=0)
+    low, median, high = np.percentile(np.concatenate(resampled), (2.5, 50, 97.5), axis=0)
+    # The imagined opening draws all ratings together, which must not pull in an outer end.
+    pull = np.where(np.abs(median) < np.abs(best), (best - median) / 2, 0)
+    low, high = low + np.minimum(pull, 0), high + np.maximum(pull, 0)
     table = ELO_PER_LOGIT * np.stack([best, np.minimum(low, best), np.maximum(high, best)], axis=1)
     rows = table.round(6).tolist()  # The last digits depend on the linear algebra library.
     return [Estimate(*row) if each else None for row, each in zip(rows, rated, strict=True)]

@@ -1,6 +1,7 @@
 """A tournament's results: rated and tabulated."""
 
 import itertools
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
@@ -121,10 +122,10 @@ class Standings(Tabular):
         how_surely = "The games do not settle which of the two is stronger."
         if self.lead.low > 0:
             how_surely = "That lead is more than chance would explain."
-        return f"{first} ranks first, {self.lead:+.0f} Elo from {second}. {how_surely}"
+        return f"{first} ranks first. Its lead over {second} is {self.lead:+.0f} Elo. {how_surely}"
 
     def tables(self) -> list[Table]:
-        """The ranking, the unranked agents if any, and the cross table."""
+        """The ranking, then the cross table in as many parts as it needs."""
         ranked = self.ranked()
         leaders = [
             (
@@ -141,8 +142,9 @@ class Standings(Tabular):
         header = ("agent", "Elo [95% interval]", "score", "distinct games", "blunders", "ms a move")
         tables = [Table(title, header, leaders)] * bool(leaders)
         names = [entry.name for entry in ranked.values()]
-        for first in range(0, len(names), _COLUMNS_AT_ONCE):
-            others = dict(list(enumerate(names, 1))[first : first + _COLUMNS_AT_ONCE])
+        blocks = math.ceil(len(names) / _COLUMNS_AT_ONCE)
+        for ranks in np.array_split(range(1, len(names) + 1), blocks) if names else ():
+            others = {rank: names[rank - 1] for rank in ranks}
             rows = [
                 [label, *(self._cell(entry.name, other) for other in others.values())]
                 for label, entry in ranked.items()
