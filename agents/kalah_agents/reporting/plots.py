@@ -16,6 +16,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
@@ -134,7 +135,7 @@ def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> F
     for panel, measure in zip(panels, CURVES, strict=True):
         draw_curves(panel, groups, measure, x)
     styles = map(line_style, range(len(labels)))
-    keys = [panels[0].plot([], [], color=c, linestyle=s, linewidth=2)[0] for c, s in styles]
+    keys = [Line2D([], [], color=c, linestyle=s, linewidth=2) for c, s in styles]
     figure.legend(keys, labels, loc="outside lower center", ncols=columns, frameon=False)
     return figure
 
