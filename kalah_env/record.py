@@ -221,7 +221,7 @@ def read_record_file(path: PathLike) -> bytes:
         with Path(path).expanduser().open("rb") as file:
             return file.read(MAX_RECORD_BYTES + 1)
     except FileNotFoundError:
-        raise NoSuchRecordError(f"no such file: {path}") from None
+        raise NoSuchRecordError(f"No such file: {path}") from None
 
 
 def _games_in(text: str | bytes, rules: Rules | None, numbering: Numbering | None) -> list[Game]:

@@ -166,7 +166,12 @@ def _game(lines: list[Line], rules: Rules | None, numbering: str | None) -> Game
 def _with_real_names(game: Game) -> Game:
     """Refuse `South: c f`, which may be a turn as well as a name."""
     names = [line for line in game.lines if line.key in NAME_KEYS and split_words(line.text)]
-    like_moves = [line for line in names if all(map(MOVE_WORD.fullmatch, split_words(line.text)))]
+    like_moves = [
+        line
+        for line in names
+        if all(map(MOVE_WORD.fullmatch, split_words(line.text)))
+        and not re.fullmatch("[A-H][a-h]+", line.text)
+    ]
     lines = [line._replace(kind="moves") if line in like_moves else line for line in game.lines]
     for line in like_moves:
         words = split_words(line.text)
@@ -220,7 +225,8 @@ def _parted_by_blank_lines(game: Game) -> list[Game]:
     """Paragraphs are games of their own if each can be one."""
     paragraphs = _paragraphs(game.lines)
     parts = [game._replace(lines=lines) for lines in paragraphs]
-    if len(parts) == 1 or not all(part.is_legal() for part in parts):
+    is_double_spaced = all(len(p) == 1 and len(p[0].text) == 1 for p in paragraphs[:-1])
+    if is_double_spaced or not all(part.is_legal() for part in parts):
         return [game]
     # Where case shows the side, a paragraph that opens with the wrong side's move is no new game.
     firsts = "".join(

@@ -14,27 +14,33 @@ HEADER_KEYS = ("kalah-record", "rules", *RULE_KEYS, "start", "numbering", *NAME_
 _NUMBER_WORDS = ("one", "two", "three", "four", "five", "six", "seven", "eight")
 _COUNT = rf"(\d{{1,3}}|{'|'.join(_NUMBER_WORDS)})"
 _PITS, _SEEDS = "(?:pit|hole|house)s?", "(?:seed|stone|bean|counter)s?"
-# Each phrase, with the rules that its groups give. The first two are plain enough for a comment.
+_GAME = "(?:kalaha?|mancala)"
+# Each phrase, with the rules that its groups give. The first three are plain enough for a comment.
 _PHRASES = (
-    (r"(?:kalaha?|mancala)[ :,-]*(\d{1,3}) ?[x×,/] ?(\d{1,3})", ("pits", "seeds")),
+    (rf"{_GAME}[ :,\[-]*(\d) ?[x×,/ -] ?(\d{{1,3}})", ("pits", "seeds")),
+    (rf"{_COUNT}[- ]{_PITS}(?:,| and| of| with)? {_COUNT}[- ]{_SEEDS}", ("pits", "seeds")),
     (r"(standard|empty)[- ]captures?", ("capture",)),
-    (r"(\d) ?[x×] ?(\d{1,3})", ("pits", "seeds")),
-    (r"capture(?: rule)? ?[:= ] ?(standard|empty)", ("capture",)),
-    (r"(standard)(?= (?:rules|kalah|mancala)|\W*$)", ("capture",)),
+    (rf"(\d) ?(?:[x×]|,(?= ?\d+ +{_GAME})) ?(\d{{1,3}})", ("pits", "seeds")),
+    (r"(?:capture(?: rule)?|variant) ?[:= ] ?(standard|empty)", ("capture",)),
+    (rf"(standard)(?= rules| {_GAME})", ("capture",)),
+    (r"(?<![a-z] )(standard)(?=\W*$)", ("capture",)),
     (rf"{_COUNT}[- ]{_PITS}", ("pits",)),
     (rf"(?<!by ){_COUNT}[- ]{_SEEDS}", ("seeds",)),
-    (r"pits ?[:=] ?(\d{1,3})", ("pits",)),
-    (r"seeds ?[:=] ?(\d{1,3})", ("seeds",)),
+    (rf"{_SEEDS}(?: per {_PITS})? ?[:=] ?(\d{{1,3}})", ("seeds",)),
+    (rf"{_PITS}(?: per side)? ?[:=] ?(\d{{1,3}})", ("pits",)),
 )
 RULE_PHRASES = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES), re.I)
-_IN_COMMENTS = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES[:2]), re.I)
+_IN_COMMENTS = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES[:3]), re.I)
+# A bare count of seeds may be a lead or a capture. Beside one of these, it is the size.
 _PLAIN_SEEDS = re.compile(
-    rf"\b{_PITS}\b|-{_SEEDS}|{_SEEDS} (?:each|per|a|in each)\b|seeds ?[:=]|\d ?[x×,/] ?\d|"
-    rf"(?:kalaha?|mancala)(?:,| with)? {_COUNT} {_SEEDS}",
+    rf"\b{_PITS}\b|-{_SEEDS}|{_SEEDS} (?:each|per|a|in each)\b|{_SEEDS} ?[:=]|\d ?[x×,/ -] ?\d|"
+    rf"{_GAME}(?:,| with)? +{_COUNT} {_SEEDS}",
     re.I,
 )
 _UNCLEAR = re.compile(
-    r"\b(?:no|non|not|without)\b[- ](?:\w+[- ])?(?:captur|standard)|\boware\b", re.I
+    r"\b(?:no|non|not|without)\b[- ](?:\w+[- ])?(?:captur|standard)|\boware\b|"
+    rf"(?<!capture)(?<=[a-z]) standard\W*$|{_GAME} +\d\W*$",
+    re.I,
 )
 
 
@@ -48,7 +54,7 @@ def header_number(key: str, header: dict[str, str], default: int) -> int:
 def named_rules(
     header: dict[str, str], titles: Iterable[str], comments: Iterable[str]
 ) -> dict[str, str]:
-    """The settings of `Rules` that a record gives. Comments count only if nothing else does."""
+    """The settings of `Rules` that a record gives. Comments only fill gaps in the rest."""
     pairs = [(key, header[key]) for key in RULE_KEYS if key in header]
     if "rules" in header:
         pairs += _rules_line(header["rules"])
@@ -63,9 +69,11 @@ def named_rules(
                 f"cannot tell which rules the title {title[:60]!r} means; add a line such as "
                 "'rules: pits=6 seeds=4 capture=standard'"
             )
-    if not pairs:
+    if "rules" not in header:
         plain = " ".join(comment for comment in comments if not _UNCLEAR.search(comment))
-        pairs = [pair for found in _IN_COMMENTS.finditer(plain) for pair in _rules_in(found[0])]
+        noted = [pair for found in _IN_COMMENTS.finditer(plain) for pair in _rules_in(found[0])]
+        given = dict(pairs)
+        pairs += [(key, value) for key, value in noted if key not in given]
     settings: dict[str, str] = {}
     for key, value in pairs:
         if settings.setdefault(key, value.lower()) != value.lower():

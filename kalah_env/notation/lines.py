@@ -14,21 +14,25 @@ Kind = Literal["blank", "comment", "header", "title", "moves", "result"]
 _HEADER = re.compile(rf"({'|'.join(HEADER_KEYS)})\s*[:=](.*)", re.I | re.A)
 _TAG = re.compile(r'^\[(\w+) "(.*)"\]$')  # As in chess's PGN.
 _COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|(?:#|//|```|\Asep=).*")
-_SIZE = re.compile(r"\b(kalaha?|mancala) ?\( ?(\d{1,3}) ?[,;x×] ?(\d{1,3}) ?\)", re.I)
+_SIZE = re.compile(r"\b(kalaha?|mancala) ?\(([^()\n]*)\)|\((\d, ?\d+)\)(?=[ -]?kalah)", re.I)
 _POSITION = re.compile(
     r"(?:[\d,; ]+/){3}[\d,;/ ]+(?:s|n|south|north)|[<\u2039][\d, ]+[>\u203a]", re.I
 )
 _SCORE = r"\d{1,3} ?[-–:] ?\d{1,3}"
 _DRAW = r"(?:1[/\u2044]2|0\.5) ?[-–:] ?(?:1[/\u2044]2|0\.5)"
 _RESULT = re.compile(
-    rf"(?<![^\s,;])(?:(?:result|winner|(?:final )?score) ?[:=].*|{_DRAW}|(?:(?:south|north) "
+    rf"(?<![^\s,;])(?:(?:result|winner|(?:final )?score) ?[:=].*|{_DRAW}|(?:(?:south|north|^\w\w+) "
     rf"(?:wins|won|resigns|resigned)|draw)(?:,? (?:by \d+(?: seeds?)?|{_SCORE}))?)[.!,;]*$",
     re.I,
 )
-_WIN = re.compile(r"(?<![^\s,;])(?:1[-–]0|0[-–]1)[.!,;]*$")  # Among numbers, it may be two moves.
+_WIN = re.compile(
+    r"(?<![^\s,;])(?:1 ?[-–:] ?0|0 ?[-–:] ?1)[.!,;]*$"
+)  # Among numbers, it may be two moves.
 _DATE = r"\b(?:19|20)\d\d[-/.]\d\d[-/.]\d\d\b|\b\d\d?[-/.]\d\d[-/.](?:19|20)\d\d\b"
+_MONTH = r"\b(?:\d\d? )?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ .,]+\d[\d, ]*"
 _NUMBERED = r"\b(game|round|match|board|table|page|no|version|of)\b[ .:]*\d+"
-_TITLE_NUMBERS = re.compile(rf"{_DATE}|\b\d\d?:\d\d\b|{_NUMBERED}", re.I)
+_TITLE_NUMBERS = re.compile(rf"{_DATE}|{_MONTH}|\b\d\d?:\d\d\b|{_NUMBERED}", re.I)
+_TAGS = ("event", "site", "place", "title", "white", "black", "annotator")
 _PLAYERS = re.compile(r"[A-H][a-h]+(?:[-–—, ]+[A-H][a-h]+)+")
 
 
@@ -75,7 +79,7 @@ def might_name_players(line: Line) -> bool:
 
 def _plain(text: str) -> str:
     """Wide digits and odd spaces become plain, and the brackets of Kalah(6,4) are no comment."""
-    return _SIZE.sub(r"\1 \2x\3", unicodedata.normalize("NFKC", text))
+    return _SIZE.sub(r"\1 \2\3 ", unicodedata.normalize("NFKC", text))
 
 
 def _classify(number: int, text: str, in_letters: bool) -> Iterator[Line]:
@@ -83,7 +87,7 @@ def _classify(number: int, text: str, in_letters: bool) -> Iterator[Line]:
     rest = text[: result.start()] if result else text
     if _POSITION.fullmatch(text):
         yield Line(number, "header", text, "start")
-    elif _is_title(rest):
+    elif _is_title(rest) or (result and _PLAYERS.fullmatch(rest.strip())):
         yield Line(number, "title", text)
     else:
         if split_words(rest):
@@ -99,14 +103,18 @@ def _is_title(line: str) -> bool:
     label, colon, value = prose.partition(":")
     if "=" in prose or has_position or (colon and suggestion(label, HEADER_KEYS)):
         return False
-    after = split_words(value)
-    if after and all(MOVE_WORD.fullmatch(word) and not word.istitle() for word in after):
+    words = split_words(prose.removeprefix("A "))
+    is_sides_turn = re.match(r"(?:south|north)\b", prose, re.I)
+    ending = words[-1:] if is_sides_turn else [] if label.lower() in _TAGS else split_words(value)
+    if ending and all(MOVE_WORD.fullmatch(word) and not word.istitle() for word in ending):
         return False
-    words = split_words(prose)
-    real = [
-        word
-        for word in words
-        if not MOVE_WORD.fullmatch(word) and (len(word) > 2 or word.lower() == "vs" or word > "~")
-    ]
-    short = [word for word in words if len(word) == 1 or (len(word) == 2 and word.isdecimal())]
-    return len(real) > len([word for word in short if word.isascii() and word.isalnum()])
+    return sum(map(_is_real, words)) > sum(map(_is_like_a_move, words))
+
+
+def _is_real(word: str) -> bool:
+    is_long = len(word) > 2 or (len(word) == 2 and word.isalpha())
+    return not MOVE_WORD.fullmatch(word) and (is_long or word == "v" or not word.isascii())
+
+
+def _is_like_a_move(word: str) -> bool:
+    return word != "v" and re.fullmatch(r"[a-z]|\d\d?", word, re.I | re.A) is not None

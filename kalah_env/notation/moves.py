@@ -13,7 +13,7 @@ NUMBERINGS: tuple[Numbering, ...] = ("actions", "pits", "board")
 
 MOVE_WORD = re.compile(r"(\d*)([a-hA-H]*)[!?]*", re.A)
 _WORD = re.compile(r"""((?:(?<![^\s,;\[])-(?=\d))?[^\s,;|"'`“”.:)>\[\]*+=→—–-]+)([.:)]?)""")
-_SCORE = re.compile(r"(?<![^\s,;])(\d{1,3})[-–:](\d{1,3})[.,; ]*$")
+_SCORE = re.compile(r"(?<![^\s,;])(\d{1,3}) ?[-–:] ?(\d{1,3})[.,; ]*$")
 
 
 class Word(NamedTuple):
@@ -78,8 +78,8 @@ def _words(lines: Sequence[tuple[int, str]]) -> list[Word]:
             if found is None or len(found[1]) > 500:
                 raise ValueError(
                     f"line {number}: {text[:20]!r} is not a move. Moves are pit letters or "
-                    "numbers, comments start with #, and header lines with rules, start, "
-                    "numbering, south or north"
+                    "numbers, a title has a line of its own, comments start with #, and header "
+                    "lines with rules, start, numbering, south or north"
                 )
             digits, letters = found.groups()
             words += [Word(number, digits, bool(mark) and not letters)] * bool(digits)

@@ -63,7 +63,7 @@ def test_analyze_reads_standard_input_files_and_numbers(kalah, monkeypatch):
     assert analyzed("games", "--game", 2, "--capture", "standard") == ("b", "B")
     assert "2 games" in analyzed("games")
     assert "from 1 to 2" in analyzed("games", "--game", 3)
-    assert "no such file: game1" in analyzed("game1")
+    assert "No such file: game1" in analyzed("game1")
     assert "unknown option --nubering" in analyzed("1", "--nubering", "pits")
     assert "--numbering" in analyzed(1, "--pits", 2, "--seeds", 1)
     assert analyzed(1, "--numbering", "pits", "--pits", 2, "--seeds", 1) == ("a",)

@@ -47,6 +47,9 @@ CLEAN = GameRecord("cfB")
         "c f B\nNorth resigns",
         "c f B\n\nPlayed at the club",
         "Ed - Abe\nc f B",
+        "Ed - Abe 1-0\nc f B\nEd wins",
+        "Al v Jo\nEvent: cafe\n24 Dec 2026\nc f B\n1 - 0",
+        "c\n\nf\n\nb",
         "Ed vs Abe\n2026-12-24\n\nMoves:\n3 6 9",
         "Ed won by 6 seeds\nc f B",
         "Kalah(6,4)\n==========\nc f B",
@@ -87,6 +90,8 @@ def test_moves_as_people_write_them(text, tmp_path):
         ("c f b 1-0\nd a", "2 games"),
         ("1. c 2. f\n1. d 2. a", "2 games"),
         ("c f\nand then came\nb", "line 2: 'and' is not a move"),
+        ("South plays cf\nb", "'South' is not a move"),
+        ("Club Kalah(6)\nc", "cannot tell which rules"),
         ("Opening: cf\nb", "'Opening' is not a move"),
         ("South: c f\nNorth: B\nd", "line 1: .* looks like moves"),
         ("South: cf\nNorth: B\nd", "looks like moves"),
@@ -134,6 +139,11 @@ def test_version_1_opens():
         ("# Kalah(6,6), standard capture", Rules(6, 6, "standard")),
         ("Club final, Kalah 6x5, standard rules", Rules(6, 5, "standard")),
         ("Mancala with four pits and 3 stones", Rules(4, 3)),
+        ("Kalah(6,6) (standard capture)", Rules(6, 6, "standard")),
+        ("Kalah(6,4,standard)", Rules(6, 4, "standard")),
+        ("Kalah (4 pits, 6 seeds)", Rules(4, 6)),
+        ("(6,6) Kalah", Rules(6, 6)),
+        ("Holes: 4\nStones per hole: 5", Rules(4, 5)),
         ("Six seeds per pit", Rules(6, 6)),
         ("Game 2: pits=4 seeds=3", Rules(4, 3)),
         ("rules: Kalah(5,3) with standard capture", Rules(5, 3, "standard")),
@@ -235,8 +245,8 @@ def test_several_games_in_a_file(tmp_path):
         "Result: 1-0\nc f B\n\nnumbering: pits\nResult: 0-1\n4 1",
     ):
         assert GameRecord.parse_all(text) == [CLEAN, GameRecord("dA")]
-    small = GameRecord.parse_all("Kalah(4,3)\n\na\n\nb")
-    assert small == [GameRecord(move, Board(Rules(4, 3))) for move in "ab"]
+    small = GameRecord.parse_all("Kalah(4,3)\n\na A\n\nc A")
+    assert small == [GameRecord(moves, Board(Rules(4, 3))) for moves in ("aA", "cA")]
 
 
 def test_signs_of_other_rules_are_pointed_out():
@@ -270,5 +280,5 @@ def test_a_file_is_told_from_moves(tmp_path, monkeypatch):
     for game in ("game-1.txt", tmp_path / "game-1.txt", "cfB", "1.cf,2.B", "3-6-9", "c f B //x"):
         assert as_record(game) == CLEAN
     for name in ("game1", "a1", "my game.txt", "games/first", r"C:\games\one"):
-        with pytest.raises(FileNotFoundError, match="no such file"):
+        with pytest.raises(FileNotFoundError, match="No such file"):
             as_record(name)
