@@ -11,12 +11,12 @@ def bench(
     """Measure random play and search, beside OpenSpiel if it is installed.
 
     Args:
-        parts: Any of envs, search, sizes, solver and torch. By default the first three.
+        parts: Any of envs, learner, search, sizes, solver and torch. By default the first four.
         repeats: Samples that each median is taken over.
         seconds: Length of a sample.
-        device: Where the torch part runs: cpu or cuda.
+        device: Where the torch part runs: cpu, or any that torch knows, such as cuda:1 or mps.
     """
-    chosen = [one_of("part", part, PARTS) for part in parts or PARTS[:3]]
+    chosen = [one_of("part", part, PARTS) for part in parts or PARTS[:4]]
     whole_number("repeats", repeats, 1, 1000)
-    device = one_of("device", device, ("cpu", "cuda"))
+    device = device.strip().lower()
     show(run_benchmark(chosen, repeats, positive_number("seconds", seconds), device), json)

@@ -16,6 +16,7 @@ _SOUTH_STORE, _NORTH_STORE = 7, 0
 
 
 def state_after(record: GameRecord) -> Any:
+    """OpenSpiel's state at the end of a record."""
     state = GAME.new_initial_state()
     for board, action in zip(record.boards, record.actions, strict=False):
         state.apply_action(1 + action + 7 * board.player)
@@ -40,6 +41,7 @@ def state_loop(arrays: bool) -> Workload:
 
 
 def rl_environment_play(arrays: bool) -> Workload:
+    """The sowings of one random game; `arrays` is as for `state_loop`."""
     env, rng = rl_environment.Environment(GAME), random.Random(0)
     actions = GAME.num_distinct_actions()
 
@@ -58,7 +60,28 @@ def rl_environment_play(arrays: bool) -> Workload:
     return run
 
 
+def rl_environment_learner() -> Workload:
+    """A random learner's steps in one game against a random opponent, which needs no arrays."""
+    env, rng = rl_environment.Environment(GAME), random.Random(0)
+    actions = GAME.num_distinct_actions()
+
+    def run() -> int:
+        step, steps, seat = env.reset(), 0, rng.randrange(2)
+        while not step.last():
+            seen = step.observations
+            legal = seen["legal_actions"][seen["current_player"]]
+            if seen["current_player"] == seat:
+                np.array(seen["info_state"][seat], np.float32)
+                np.zeros(actions, np.bool_)[legal] = True
+                steps += 1
+            step = env.step([rng.choice(legal)])
+        return steps
+
+    return run
+
+
 def alpha_beta_moves() -> Workload:
+    """The move of `alpha_beta_search` in each of the search openings."""
     states = list(map(state_after, search_openings()))
 
     def south_lead(state: Any) -> float:
@@ -75,6 +98,7 @@ def alpha_beta_moves() -> Workload:
 
 
 def mcts_simulations() -> Workload:
+    """The C++ `MCTSBot`'s simulations in each of the search openings."""
     states = list(map(state_after, search_openings()))
     bot = pyspiel.MCTSBot(
         GAME, pyspiel.RandomRolloutEvaluator(1, 0), 1.4, SIMULATIONS, 1000, False, 0, False

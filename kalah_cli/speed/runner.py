@@ -15,10 +15,12 @@ from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_cli.speed import workloads as ours
 from kalah_cli.speed.workloads import Workload
 
-PARTS = ("envs", "search", "sizes", "solver", "torch")
+PARTS = ("envs", "learner", "search", "sizes", "solver", "torch")
 
 
 class Contest(NamedTuple):
+    """A workload, and the peer that it is timed beside."""
+
     name: str
     workload: Workload
     peer_name: str = "-"
@@ -26,6 +28,8 @@ class Contest(NamedTuple):
 
 
 class Measurement(NamedTuple):
+    """The median rates of a contest, and ours divided by the peer's."""
+
     name: str
     per_second: float
     peer: str
@@ -35,14 +39,18 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Benchmark(Tabular):
+    """All measurements of one run, and the machine that made them."""
+
     measurements: tuple[Measurement, ...]
     machine: str
 
     def to_dict(self) -> dict[str, Any]:
+        """The measurements as plain values, for JSON."""
         rows = [each._asdict() for each in self.measurements]
         return {"format_version": RESULT_VERSION, "machine": self.machine, "measurements": rows}
 
     def sections(self) -> list[Table | str]:
+        """The table, and a line about the machine."""
         rows = [
             (name, f"{rate:,.0f}", peer, f"{other:,.0f}", f"{ratio:,.2f}")
             if other
@@ -54,6 +62,7 @@ class Benchmark(Tabular):
 
 
 def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: str) -> Benchmark:
+    """Measure each of `parts` in `repeats` samples of `seconds`, with torch on `device`."""
     try:
         peers = importlib.import_module("kalah_cli.speed.openspiel")
     except ImportError:
@@ -79,6 +88,17 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
             yield Contest("BatchEnv steps, 4,096 games", ours.batch_play(4096), *loop)
             aec = beside(f"rl_environment, {form}", "rl_environment_play", arrays)
             yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
+    elif part == "learner":
+        peer = beside("rl_environment, arrays", "rl_environment_learner")
+        yield Contest("Kalah-v0 learner steps", ours.gymnasium_learner(), *peer)
+        vectors = {
+            "make_vec": partial(ours.vector_learner, 4096),
+            "KalahVecEnv": partial(ours.sb3_learner, 4096, "empty"),
+            "KalahVecEnv, shared infos,": partial(ours.sb3_learner, 4096, "shared"),
+        }
+        for name, build in vectors.items():
+            name += " learner steps, 4,096 games"
+            yield Contest(name, build(), "BatchEnv steps", ours.batch_play(4096))
     elif part == "search":
         minimax = ours.moves(f"minimax:depth={ours.SEARCH_DEPTH}")
         name = f"minimax depth {ours.SEARCH_DEPTH} moves"

@@ -2,7 +2,9 @@
 
 import random
 from collections.abc import Callable
+from typing import Literal
 
+import gymnasium
 import numpy as np
 
 from kalah_agents.players.spec import make_agent
@@ -28,6 +30,7 @@ def search_openings(count: int = 8, sowings: int = 6) -> list[GameRecord]:
 
 
 def batch_play(games: int, threads: int = 1) -> Workload:
+    """One random sowing in each game of a `BatchEnv`."""
     env = BatchEnv(games, threads=threads)
     env.reset(seed=0)
     return lambda: len(env.step(env.sample_actions()).reward)
@@ -47,6 +50,7 @@ def write_outputs(games: int) -> Workload:
 
 
 def torch_play(games: int, device: str, compile: bool) -> Workload:
+    """Ten random sowings in each game of a `TorchBatchEnv`."""
     import torch
 
     from kalah_env import TorchBatchEnv
@@ -65,6 +69,7 @@ def torch_play(games: int, device: str, compile: bool) -> Workload:
 
 
 def aec_play() -> Workload:
+    """The sowings of one random game in the PettingZoo environment."""
     env, rng = kalah_v0.env(), random.Random(0)
 
     def run() -> int:
@@ -77,6 +82,40 @@ def aec_play() -> Workload:
         return steps
 
     return run
+
+
+def gymnasium_learner() -> Workload:
+    """A random learner's steps in one game of `Kalah-v0` against `random`."""
+    env, rng = gymnasium.make("kalah_env:Kalah-v0"), random.Random(0)
+    env.reset(seed=0)
+
+    def run() -> int:
+        (_, info), steps, over = env.reset(), 0, False
+        while not over:
+            _, _, over, _, info = env.step(rng.choice(info["action_mask"].nonzero()[0].tolist()))
+            steps += 1
+        return steps
+
+    return run
+
+
+def vector_learner(games: int) -> Workload:
+    """A random learner's step in each game of the Gymnasium vector environment."""
+    from kalah_env.envs.vector import KalahVectorEnv  # What `gymnasium.make_vec` returns.
+
+    envs = KalahVectorEnv(games, autoreset_mode="same-step")
+    envs.reset(seed=0)
+    return lambda: len(envs.step(envs.sample_actions())[1])
+
+
+def sb3_learner(games: int, infos: Literal["empty", "shared"]) -> Workload:
+    """A random learner's step in each game of a `KalahVecEnv`."""
+    from kalah_env import KalahVecEnv
+
+    envs = KalahVecEnv(games, infos=infos)
+    envs.seed(0)
+    envs.reset()
+    return lambda: len(envs.step(envs.sample_actions())[1])
 
 
 def solve_from_scratch() -> Workload:
@@ -93,5 +132,6 @@ def solve_from_scratch() -> Workload:
 
 
 def moves(spec: str, work_per_move: int = 1) -> Workload:
+    """An agent's move in each of the search openings."""
     agent, boards = make_agent(spec, seed=0), [record.final for record in search_openings()]
     return lambda: work_per_move * len([agent.act(board) for board in boards])

@@ -131,10 +131,10 @@ def observe(
     spill_stop = max(first, min(stop, limit - 8)) if pits < 8 else first
     for game in range(first, spill_stop):
         own, other, own_store, other_store, _ = read(games, unsigned(game))
-        own_side = own | own_store << 8 * pits
-        store_floats(cells, 2 * game * half, own_side)
+        store_floats(cells, 2 * game * half, own | own_store << 8 * pits)
         store_floats(cells, (2 * game + 1) * half, other | other_store << 8 * pits)
-        store_flags(legal, game * pits, own_side)
+    for game in range(first, spill_stop):
+        store_flags(legal, game * pits, games[OWN, unsigned(game)])
     for game in range(spill_stop, stop):
         observe_one(read(games, game), observation[game], mask[game])
 
