@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_env.engine.chance import mix, mix32, random_pit
-from kalah_env.engine.intrinsics import store_flags, store_floats
+from kalah_env.engine.intrinsics import lowest_bit, store_flags, store_floats
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.rewards import earned
 from kalah_env.engine.sowing import OTHER as OTHER
@@ -19,7 +19,6 @@ from kalah_env.engine.sowing import OWN_STORE as OWN_STORE
 from kalah_env.engine.sowing import (
     PITS,
     PackedRules,
-    Row,
     State,
     lead,
     play,
@@ -34,7 +33,11 @@ Bools = NDArray[np.bool_]
 Bytes = NDArray[np.int8]
 
 # Games are handled in blocks small enough to stay in the processor's cache between passes.
-BLOCK = 512
+_BLOCK = 512
+
+# An environment's `setup` is an array, which Python hands over faster than a tuple. It holds the
+# packed rules, then these.
+TOTAL_SEEDS, DENSE, START_ROW = range(4, 7)
 
 
 def new_games(rows: int, count: int) -> Ints:
@@ -61,9 +64,9 @@ def write(games: Ints, game: int, state: State) -> None:
 
 
 @inline
-def unpacked_rules(numbers: Ints) -> PackedRules:
-    """The rules at the head of an array, which Python hands over faster than a tuple."""
-    return numbers[0], numbers[1], numbers[2], numbers[3]
+def unpacked_rules(setup: Ints) -> PackedRules:
+    """The rules at the head of a `setup`."""
+    return setup[0], setup[1], setup[2], setup[3]
 
 
 @kernel
@@ -148,10 +151,7 @@ def _reward(dense: bool, total: int, before: State, after: State, forfeits: bool
 
 @kernel
 def step(
-    rules: PackedRules,
-    start: Row,
-    total_seeds: int,
-    dense: bool,
+    setup: Ints,
     games: Ints,
     actions: Ints,
     observation: Floats,
@@ -165,10 +165,11 @@ def step(
 ) -> None:
     """Move in games `first` to `stop` in place, restart those that end, and observe them all.
 
-    `start` is a row as a game begins. The arrays after `actions` are the fields of a `Step`.
+    The arrays after `actions` are the fields of a `Step`.
     """
-    for block in range(first, stop, BLOCK):
-        end = min(block + BLOCK, stop)
+    rules, dense, start = unpacked_rules(setup), setup[DENSE] != 0, setup[START_ROW]
+    for block in range(first, stop, _BLOCK):
+        end = min(block + _BLOCK, stop)
         for index in range(block, end):  # Nothing branches, so this loop vectorises.
             game = unsigned(index)
             before = read(games, game)
@@ -176,13 +177,17 @@ def step(
             write(games, game, after)
             reward[game] = np.int32(_reward(True, 0, before, after, False) if dense else 0)
             player[game], terminated[game], illegal[game] = after[PLAYER], not played, False
-        for index in range(block, end):
-            game = unsigned(index)
-            if terminated[game]:
+        for chunk in range(block, end, 64):  # A test for each game would cost as much as the ends.
+            ending = 0
+            for place in range(min(64, end - chunk)):
+                ending |= terminated[unsigned(chunk + place)] << place
+            while ending:
+                game = unsigned(chunk + lowest_bit(ending))
+                ending &= ending - 1  # Clears the lowest bit (Hacker's Delight, 2-1).
                 before, pit = read(games, game), actions[game]
                 forfeits = seeds_in(before[OWN], pit) == 0
                 after = play(rules, before, pit)
-                reward[game] = _reward(dense, total_seeds, before, after, forfeits)
+                reward[game] = _reward(dense, setup[TOTAL_SEEDS], before, after, forfeits)
                 player[game], illegal[game] = 0, forfeits
                 write(games, game, (start, start, 0, 0, 0))
         observe(rules[PITS], games, observation, mask, block, end, stop)
@@ -192,9 +197,8 @@ def step(
 def step_one(setup: Ints, game: Ints, cells: Floats, mask: Bytes, pit: int) -> int:
     """Move in a lone game of shape (5, 1), and observe it for the next mover.
 
-    `setup` holds the packed rules, the total of seeds and whether rewards are dense. A forfeit
-    changes only the mask. Returns `4 * South's earnings + 2 * game over + next player`: one
-    number, to keep the call cheap.
+    A forfeit changes only the mask. Returns `4 * South's earnings + 2 * game over + next player`:
+    one number, to keep the call cheap.
     """
     state = read(game, 0)
     mover, forfeits = state[PLAYER], seeds_in(state[OWN], pit) == 0
@@ -206,5 +210,5 @@ def step_one(setup: Ints, game: Ints, cells: Floats, mask: Bytes, pit: int) -> i
         write(game, 0, state)
         observe_one(state, cells, mask)
     over = forfeits | (state[OWN] == 0)
-    earnings = earned(setup[5] != 0, setup[4], lead(state, mover), over, forfeits)
+    earnings = earned(setup[DENSE] != 0, setup[TOTAL_SEEDS], lead(state, mover), over, forfeits)
     return 4 * earnings * (1 - 2 * mover) + 2 * over + state[PLAYER]

@@ -46,6 +46,15 @@ def _store_floats(typing_context: Any, array: Any, index: Any, word: Any) -> Any
     return types.void(array, types.int64, types.int64), generate
 
 
+def _lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The place of the lowest set bit of a word that has one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate
+
+
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Start loading `array[index]` into the cache without waiting for it."""
 
@@ -61,4 +70,5 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 store_flags: Callable[[Any, int, int], None] = intrinsic(_store_flags)
 store_floats: Callable[[Any, int, int], None] = intrinsic(_store_floats)
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 prefetch: Callable[[Any, int], None] = intrinsic(_prefetch)

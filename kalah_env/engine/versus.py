@@ -7,7 +7,9 @@ a random stream of its own, so it goes the same way alone and in any batch.
 import numpy as np
 
 from kalah_env.engine.batch import (
-    BLOCK,
+    DENSE,
+    START_ROW,
+    TOTAL_SEEDS,
     Bools,
     Bytes,
     Floats,
@@ -46,8 +48,8 @@ OPPONENT = 10  # The roster's entry for the game's opponent.
 SHARE, ENTRY = range(2)
 RANDOM = -1
 
-# `setup` holds the packed rules, then these. A `FIXED_SEAT` of `RANDOM` is drawn for each game.
-TOTAL_SEEDS, DENSE, START_ROW, FIXED_SEAT, FEWEST_SOWINGS, MOST_SOWINGS = range(4, 10)
+# Here a `setup` goes on with these. A `FIXED_SEAT` of `RANDOM` is drawn for each game.
+FIXED_SEAT, FEWEST_SOWINGS, MOST_SOWINGS = range(7, 10)
 
 
 @inline
@@ -71,25 +73,39 @@ def sow_in(rules: PackedRules, games: Ints, game: int, pit: int) -> None:
 
 
 @inline
-def _sow_randomly(rules: PackedRules, games: Ints, game: int) -> None:
-    games[STREAM, game] += 1
-    sow_in(rules, games, game, random_pit(games[OWN, game], mix32(games[STREAM, game], 0)))
+def _random_to_move(games: Ints, game: int) -> bool:
+    waits: bool = (games[OPPONENT, game] == RANDOM) & opponent_to_move(games, game)
+    return waits
 
 
 @kernel
-def _answer_randomly(rules: PackedRules, games: Ints, game: int) -> int:
-    """Play the opponent's whole turn if it is the random one, and count the sowings."""
+def _answer_randomly(rules: PackedRules, games: Ints, waiting: Ints, count: int) -> int:
+    """Play the random opponent's turn in the first `count` games `waiting`; counts the sowings.
+
+    It goes in rounds of one sowing, shortening the list in place, so no branch depends on a game.
+    """
     sowings = 0
-    while games[OPPONENT, game] == RANDOM and opponent_to_move(games, game):
-        _sow_randomly(rules, games, game)
-        sowings += 1
+    while count:
+        sowings, left = sowings + count, 0
+        for index in range(count):
+            game = waiting[unsigned(left)] = unsigned(waiting[index])
+            games[STREAM, game] += 1
+            sow_in(rules, games, game, random_pit(games[OWN, game], mix32(games[STREAM, game], 0)))
+            left += opponent_to_move(games, game)
+        count = left
     return sowings
+
+
+@inline
+def _has_ended(games: Ints, game: int) -> bool:
+    ended: bool = (games[OWN, game] == 0) | (games[FORFEITED, game] != 0)
+    return ended
 
 
 @kernel
 def _move_learner(rules: PackedRules, games: Ints, game: int, pit: int) -> int:
     """Sow or forfeit, and count 1; in a finished game, do nothing and count 0."""
-    if games[OWN, game] == 0 or games[FORFEITED, game]:
+    if _has_ended(games, game):
         return 0
     if seeds_in(games[OWN, game], pit):
         sow_in(rules, games, game, pit)
@@ -99,13 +115,14 @@ def _move_learner(rules: PackedRules, games: Ints, game: int, pit: int) -> int:
 
 
 @inline
-def _pay(dense: bool, total_seeds: int, games: Ints, game: int) -> tuple[int, bool]:
-    """The learner's reward since it was last paid, and whether the game has ended."""
+def _pay(dense: bool, total_seeds: int, games: Ints, game: int) -> int:
+    """The learner's reward since it was last paid."""
     over, forfeited = games[OWN, game] == 0, games[FORFEITED, game] != 0
     margin = lead(read(games, game), games[SEAT, game])
     earnings = earned(dense, total_seeds, margin, over, forfeited)
-    reward, games[PAID, game] = earnings - games[PAID, game], earnings
-    return reward, over | forfeited
+    reward: int = earnings - games[PAID, game]
+    games[PAID, game] = earnings
+    return reward
 
 
 @kernel
@@ -135,7 +152,7 @@ def show_ended(games: Ints, which: Ints, rows: Ints, cells: Floats) -> None:
 
 @kernel
 def step_one(
-    setup: Ints, games: Ints, game: int, pit: int, cells: Floats, mask: Bytes
+    setup: Ints, games: Ints, scratch: Ints, cells: Floats, mask: Bytes, game: int, pit: int
 ) -> tuple[int, bool, int, bool]:
     """Step one game: (sowings, whether another opponent must answer, reward, game ended).
 
@@ -143,71 +160,70 @@ def step_one(
     """
     rules, sowings = unpacked_rules(setup), 0
     if pit >= 0:
-        sowings = _move_learner(rules, games, game, pit) + _answer_randomly(rules, games, game)
+        sowings, scratch[0] = _move_learner(rules, games, game, pit), game
+        sowings += _answer_randomly(rules, games, scratch, int(_random_to_move(games, game)))
     if opponent_to_move(games, game):
         return sowings, True, 0, False
-    reward, ended = _pay(setup[DENSE] != 0, setup[TOTAL_SEEDS], games, game)
+    reward = _pay(setup[DENSE] != 0, setup[TOTAL_SEEDS], games, game)
     show(games, game, cells, mask)
-    return sowings, False, reward, ended
+    return sowings, False, reward, _has_ended(games, game)
 
 
 @kernel
 def sow_all(setup: Ints, games: Ints, actions: Ints, left: Ints) -> int:
     """The learner's sowing and the random opponent's turn in every game; counts the sowings.
 
-    One vectorised pass for each side plays its ordinary moves, and notes in `left`, of size
-    `BLOCK`, the games that need more. Those are then played singly.
+    One vectorised pass for each side plays its ordinary moves, and flags in `left` the games that
+    need more. Those are then played singly.
     """
-    rules, sowings = unpacked_rules(setup), 0
-    for block in range(0, actions.size, BLOCK):
-        size = min(BLOCK, actions.size - block)
-        for lane in range(size):
-            game = unsigned(block + lane)
-            running = games[FORFEITED, game] == 0
-            after, played = play_if_ordinary(rules, read(games, game), actions[game], running)
-            write(games, game, after)
-            left[lane] = not played
-        count = _gather(left, size, block)
-        sowings += size - count
-        for index in range(count):
-            sowings += _move_learner(rules, games, left[index], actions[left[index]])
-        for lane in range(size):
-            game = unsigned(block + lane)
-            stream, seat, state = games[STREAM, game], games[SEAT, game], read(games, game)
-            due = (games[OPPONENT, game] == RANDOM) & (state[PLAYER] != seat)
-            pit = random_pit(state[OWN], mix32(stream + 1, 0))
-            after, played = play_if_ordinary(rules, state, pit, due)
-            write(games, game, after)
-            games[STREAM, game] = stream + played
-            left[lane] = due & (after[PLAYER] != seat) & (after[OWN] != 0)
-            sowings += played
-        count = _gather(left, size, block)
-        while count:  # In rounds, so that no branch depends on a game.
-            sowings, waiting, count = sowings + count, count, 0
-            for index in range(waiting):
-                game = left[unsigned(count)] = unsigned(left[index])
-                _sow_randomly(rules, games, game)
-                count += opponent_to_move(games, game)
-    return sowings
+    rules, sowings, waiting = unpacked_rules(setup), 0, 0
+    for game in range(actions.size):
+        running = games[FORFEITED, game] == 0
+        after, played = play_if_ordinary(rules, read(games, game), actions[game], running)
+        write(games, game, after)
+        left[game] = not played
+        sowings += played
+    for game in range(actions.size):
+        stream, seat, state = games[STREAM, game], games[SEAT, game], read(games, game)
+        due = (games[OPPONENT, game] == RANDOM) & (state[PLAYER] != seat)
+        pit = random_pit(state[OWN], mix32(stream + 1, 0))
+        after, played = play_if_ordinary(rules, state, pit, due)
+        write(games, game, after)
+        games[STREAM, game] = stream + played
+        left[game] |= due & (after[PLAYER] != seat)
+        sowings += played
+    for index in range(_gather(left, actions.size, left)):
+        game = left[waiting] = left[index]
+        if opponent_to_move(games, game):
+            waiting += 1
+        else:  # The learner's move ends the game, or it had ended.
+            sowings += _move_learner(rules, games, game, actions[game])
+    return sowings + _answer_randomly(rules, games, left, waiting)
 
 
 @inline
-def _gather(flags: Ints, size: int, first_game: int) -> int:
-    """Replace flags by the numbers of the flagged games, with no branch, and count them."""
+def _gather(flags: Ints | Bools, size: int, flagged: Ints) -> int:
+    """List the flagged games, with no branch, and count them. `flagged` may be `flags` itself."""
     count = 0
-    for lane in range(size):
-        flag, flags[unsigned(count)] = flags[lane], first_game + lane
+    for game in range(size):
+        flag, flagged[unsigned(count)] = flags[game], game
         count += flag
     return count
 
 
 @kernel
-def pay_all(setup: Ints, games: Ints, rewards: Floats, ended: Bools, forfeited: Bools) -> None:
-    """Fill in each learner's reward, and whether and how its game has ended."""
+def pay_all(
+    setup: Ints, games: Ints, rewards: Floats, ended: Bools, forfeited: Bools, listed: Ints
+) -> int:
+    """Fill in each learner's reward and how its game has ended; list and count the ended games."""
     dense, total_seeds = setup[DENSE] != 0, setup[TOTAL_SEEDS]
     for game in range(rewards.size):
-        reward, ended[game] = _pay(dense, total_seeds, games, game)
-        rewards[game], forfeited[game] = np.int32(reward), games[FORFEITED, game] != 0
+        ended[game], forfeited[game] = _has_ended(games, game), games[FORFEITED, game] != 0
+        rewards[game] = np.int32(_pay(True, total_seeds, games, game) if dense else 0)
+    count = _gather(ended, ended.size, listed)
+    for index in range(0 if dense else count):
+        rewards[listed[index]] = _pay(False, total_seeds, games, listed[index])
+    return count
 
 
 @kernel
@@ -215,7 +231,7 @@ def list_waiting(games: Ints, count: int, opponent: int, waiting: Ints) -> int:
     """Write to `waiting` the games that wait for this opponent, and count them."""
     for game in range(count):
         waiting[game] = (games[OPPONENT, game] == opponent) & opponent_to_move(games, game)
-    return _gather(waiting, count, 0)
+    return _gather(waiting, count, waiting)
 
 
 @kernel
@@ -241,12 +257,14 @@ def draw_opponents(roster: Ints, games: Ints, which: Ints) -> None:
 
 
 @kernel
-def restart(setup: Ints, roster: Ints, games: Ints, which: Ints, starts: Ints) -> int:
+def restart(
+    setup: Ints, roster: Ints, games: Ints, which: Ints, starts: Ints, scratch: Ints
+) -> int:
     """Begin the games `which` anew, with a random opponent's first turn; counts its sowings.
 
     `starts` has a `State` for each of them, all zeros for the usual opening; or none at all.
     """
-    rules, row, sowings = unpacked_rules(setup), setup[START_ROW], 0
+    rules, row, waiting = unpacked_rules(setup), setup[START_ROW], 0
     fewest, most = setup[FEWEST_SOWINGS], setup[MOST_SOWINGS]
     for index in range(which.size):
         game = which[index]
@@ -259,5 +277,6 @@ def restart(setup: Ints, roster: Ints, games: Ints, which: Ints, starts: Ints) -
         games[SEAT, game] = pick(setup[FIXED_SEAT] == RANDOM, key >> 62, setup[FIXED_SEAT])
         games[PAID, game] = games[FORFEITED, game] = 0
         _draw_opponent(roster, games, game, key)
-        sowings += _answer_randomly(rules, games, game)
-    return sowings
+        scratch[waiting] = game
+        waiting += _random_to_move(games, game)
+    return _answer_randomly(rules, games, scratch, waiting)

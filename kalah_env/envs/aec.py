@@ -71,8 +71,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         }
         high = np.append(common.cells_space(self.rules).high, np.float32(1))
         self.state_space = spaces.Box(np.zeros_like(high), high)
-        paying = self.rules.total_seeds, self._scoring.dense
-        self._setup = np.array([*self.rules.packed, *paying], np.int64)
+        self._setup = self._scoring.setup(self.rules)
         self._start = Board(self.rules)
         self._begin(self._start)
 

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from kalah_env.board import Board
 from kalah_env.checks import suggesting_settings, whole_number
 from kalah_env.engine import batch
-from kalah_env.engine.batch import OWN, Ints
+from kalah_env.engine.batch import Ints
 from kalah_env.envs.common import IllegalMove, Reward, Scoring, count_sowings, requested_board
 from kalah_env.envs.recycler import Recycler
 from kalah_env.positions import (
@@ -78,15 +79,15 @@ class BatchEnv:
         threads: int = 1,
     ) -> None:
         self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
-        self._start = Board(rules_or_default(rules))
+        self._rules = rules_or_default(rules)
         self._scoring = Scoring(reward, illegal_move)
         wanted = whole_number("threads", threads, 1, 256)
         self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
         self._empty: Any = Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
         self._rng = generator(None)
         self._games = batch.new_games(5, self._count)
-        rules = self.rules
-        self._setup = rules.packed, self._start.packed[OWN], rules.total_seeds, self._scoring.dense
+        self._setup = self._scoring.setup(self._rules)
+        self._layout = _layout(self._count, self._rules.pits)
         self._begin(Positions.openings(self._count, self.rules))
 
     @property
@@ -97,7 +98,7 @@ class BatchEnv:
     @property
     def rules(self) -> Rules:
         """The rules of every game."""
-        return self._start.rules
+        return self._rules
 
     @property
     def positions(self) -> Positions:
@@ -136,21 +137,13 @@ class BatchEnv:
 
     def step(self, actions: ArrayLike) -> Step[NDArray[Any]]:
         """Play one sowing in every game: `actions` has shape (num_envs,)."""
-        rules, count, scoring = self._start.rules, self._count, self._scoring
+        rules, count, scoring = self._rules, self._count, self._scoring
         share = self._share if self._threads > 1 else None
         pits, forfeits = checked_actions(
             rules, self._games, actions, allow_empty=scoring.forfeits, count=count, share=share
         )
-        empty = self._empty
-        step = Step(
-            empty((count, 2 * rules.pits + 2), _FLOAT),
-            empty((count, rules.pits), _BOOL),
-            empty(count, _BYTE),
-            empty(count, _FLOAT),
-            empty(count, _BOOL),
-            empty(count, _BOOL),
-        )
-        self._share(batch.step, *self._setup, self._games, pits, *step)
+        step: Step[NDArray[Any]] = tuple.__new__(Step, starmap(self._empty, self._layout))
+        self._share(batch.step, self._setup, self._games, pits, *step)
         count_sowings(count)
         if self._unpaid_lead is not None:
             step.reward[:] += self._unpaid_lead
@@ -167,6 +160,12 @@ class BatchEnv:
         pool = _thread_pool(os.getpid())
         helpers = [pool.submit(work, *args, *edges[i : i + 2]) for i in range(1, self._threads)]
         return [work(*args, *edges[:2]), *(helper.result() for helper in helpers)]
+
+
+def _layout(count: int, pits: int) -> list[tuple[Any, Any]]:
+    """The shape and type of each field of a `Step`."""
+    shapes = (count, 2 * pits + 2), (count, pits), count, count, count, count
+    return list(zip(shapes, (_FLOAT, _BOOL, _BYTE, _FLOAT, _BOOL, _BOOL), strict=True))
 
 
 def starting_positions(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from kalah_env.board import Board, checked_board
 from kalah_env.checks import one_of, whole_number
+from kalah_env.engine.batch import OWN, Ints
 from kalah_env.rules import Rules
 
 ENV_VERSION = "kalah_v0"
@@ -55,6 +56,11 @@ class Scoring:
         self.dense = one_of("reward", self.reward, ("outcome", "seeds")) == "seeds"
         self.forfeits = one_of("illegal_move", self.illegal_move, ("forfeit", "raise")) == "forfeit"
         self._warned = False
+
+    def setup(self, rules: Rules, *more: int) -> Ints:
+        """The `setup` that an environment's kernels take, followed by `more`."""
+        start_row = Board(rules).packed[OWN]
+        return np.array([*rules.packed, rules.total_seeds, self.dense, start_row, *more], np.int64)
 
     def warn_of_forfeit(self, who: str) -> None:
         """Say, the first time only, that `who` has forfeited."""

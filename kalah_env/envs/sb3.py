@@ -13,7 +13,7 @@ from kalah_env.engine.batch import Bools, Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
 from kalah_env.envs.single import KalahGymEnv, one_game
-from kalah_env.envs.versus import NO_GAMES, Versus, numbers_of
+from kalah_env.envs.versus import NO_GAMES, Versus
 from kalah_env.positions import Positions
 from kalah_env.rules import Rules
 
@@ -102,8 +102,7 @@ class KalahVecEnv(VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         """Play those pits: (observations, rewards, dones, infos)."""
         versus, count = self._versus, self.num_envs
-        rewards, dones, illegal = versus.step(self._actions)
-        ended = numbers_of(dones)
+        rewards, dones, illegal, ended = versus.step(self._actions)
         final = versus.observe_ended(ended, in_place=False)
         endings = zip(ended.tolist(), final, illegal[ended].tolist(), strict=True)
         if self._infos == "full":

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from kalah_env.checks import one_of, suggesting_settings
-from kalah_env.engine.batch import Bools, Floats, Ints
+from kalah_env.engine.batch import Bools, Bytes, Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
 from kalah_env.envs.single import one_game
@@ -103,8 +103,9 @@ class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         if seeds is not None:
             self._versus.seed(which, seeds)
         self._versus.reset(which, [board])
-        cells, info = self._report(self._versus.ended(), np.zeros(self.num_envs, np.bool_))
-        return cells, _flagged(_blanked(info, chosen), chosen)
+        cells, masks, seats = self._observe(self._versus.ended())
+        masks[~chosen] = seats[~chosen] = 0
+        return cells, _info(masks, seats, np.zeros(self.num_envs, np.bool_), chosen)
 
     def step(self, actions: Any) -> tuple[Floats, Floats, Bools, Bools, dict[str, Any]]:
         """Sow one pit in each game: `actions` has shape (num_envs,).
@@ -118,20 +119,23 @@ class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
             raise ValueError(
                 f"game {idle[0]} is over; call reset(options={{'reset_mask': terminated}})"
             )
-        reward, terminated, illegal = versus.step(actions, idle)
+        reward, terminated, illegal, ended = versus.step(actions, idle)
         if idle.size:
             versus.restart(idle)
-        ended, final = numbers_of(terminated), {}
+        final = {}
         if same_step and ended.size:
-            cells = versus.observe_ended(ended, in_place=True)
             masks = np.zeros((self.num_envs, self.rules.pits), np.int8)
             seats = np.zeros(self.num_envs, np.int64)
             seats[ended] = versus.seats[ended]
-            info = {"action_mask": masks, "seat": seats, "illegal_move": illegal.copy()}
-            final = {"final_obs": cells, "final_info": _flagged(info, terminated)}
+            final = {
+                "final_obs": versus.observe_ended(ended, in_place=True),
+                "_final_obs": terminated.copy(),
+                "final_info": _info(masks, seats, illegal.copy(), terminated),
+                "_final_info": terminated.copy(),
+            }
             versus.restart(ended)
-        cells, info = self._report(NO_GAMES if same_step else ended, illegal)
-        info = _flagged(info, self._everyone) | _flagged(final, terminated)
+        cells, masks, seats = self._observe(NO_GAMES if same_step else ended)
+        info = _info(masks, seats, illegal, self._everyone) | final
         return cells, reward, terminated, np.zeros(self.num_envs, np.bool_), info
 
     def action_masks(self) -> Bools:
@@ -178,12 +182,11 @@ class KalahVectorEnv(VectorEnv[Floats, Any, NDArray[Any]]):
         self._seeded_by = self.np_random  # Changed by `seed`, or by assigning to `np_random`.
         return draw_key(self.np_random) if first is None else first
 
-    def _report(self, ended: Ints, illegal: Bools) -> tuple[Floats, dict[str, Any]]:
+    def _observe(self, ended: Ints) -> tuple[Floats, Bytes, Ints]:
         if self.render_mode == "human":
             self.render()
         cells, masks = self._versus.observe(ended)
-        seats = self._versus.seats.copy()
-        return cells, {"action_mask": masks.view(np.int8), "seat": seats, "illegal_move": illegal}
+        return cells, masks.view(np.int8), self._versus.seats.copy()
 
 
 def _autoreset_mode(mode: AutoresetMode | str | None) -> AutoresetMode:
@@ -202,14 +205,13 @@ def _autoreset_mode(mode: AutoresetMode | str | None) -> AutoresetMode:
     return _MODES[one_of("autoreset_mode", name, _MODES)]
 
 
-def _blanked(info: dict[str, Any], present: Bools) -> dict[str, Any]:
-    for values in info.values():
-        values[~present] = 0
-    return info
-
-
-def _flagged(info: dict[str, Any], present: Bools) -> dict[str, Any]:
+def _info(masks: Bytes, seats: Ints, illegal: Bools, present: Bools) -> dict[str, Any]:
     """Gymnasium pairs each key with `_key`, which says what games it applies to."""
-    for key in list(info):
-        info["_" + key] = present.copy()
-    return info
+    return {
+        "action_mask": masks,
+        "_action_mask": present.copy(),
+        "seat": seats,
+        "_seat": present.copy(),
+        "illegal_move": illegal,
+        "_illegal_move": present.copy(),
+    }

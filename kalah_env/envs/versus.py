@@ -1,7 +1,7 @@
 """One learner against opponents, in one game or many: the core of every single-agent view."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,15 @@ _USUAL_STARTS = np.zeros((PLAYER + 1, 0), np.int64)
 NO_GAMES = np.zeros(0, np.int64)
 
 
+class Outcome(NamedTuple):
+    """What a step did: three arrays of shape (games,), and the numbers of the games it ended."""
+
+    rewards: Floats
+    terminated: Bools
+    forfeited: Bools
+    ended: Ints
+
+
 class Versus:
     """Between calls, every unfinished game has the learner to move.
 
@@ -49,15 +58,13 @@ class Versus:
     ) -> None:
         self.count = whole_number("num_envs", count, 1, MAX_GAMES)
         self.rules, self._scoring = rules, scoring
-        start, sowings = Board(rules).packed, sowing_range(opening_sowings)
-        paying = rules.total_seeds, scoring.dense
-        self._setup = np.array([*rules.packed, *paying, start[OWN], RANDOM, *sowings], np.int64)
+        self._setup = scoring.setup(rules, RANDOM, *sowing_range(opening_sowings))
         if not (isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"):
             self._seat = seat_number(seat)
         self.everyone = np.arange(self.count, dtype=np.int64)
         self._games = batch.new_games(engine.ROWS, self.count)
-        self._games[: PLAYER + 1].T[:] = start
-        self._scratch = np.empty(max(self.count, batch.BLOCK), np.int64)
+        self._games[: PLAYER + 1].T[:] = Board(rules).packed
+        self._scratch = np.empty(self.count, np.int64)
         self._opponents: list[Opponent] = []
         self._ready = False
         self.seed(self.everyone, draw_key(generator(None)))
@@ -148,7 +155,8 @@ class Versus:
         """Begin these games anew, with the opponent's first turn already played."""
         self._ready = False
         for _ in range(_RESTART_ATTEMPTS):
-            count_sowings(engine.restart(self._setup, self._roster, self._games, which, starts))
+            arrays = self._setup, self._roster, self._games, which, starts, self._scratch
+            count_sowings(engine.restart(*arrays))
             if self._agents:
                 self._announce_games(which)
                 self._answer()
@@ -162,8 +170,8 @@ class Versus:
             "the opponent ends the game before the learner's first move; change the seat or start"
         )
 
-    def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> tuple[Floats, Bools, Bools]:
-        """Each learner's sowing and its opponent's whole turn: (reward, ended, forfeited).
+    def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> Outcome:
+        """Each learner's sowing and its opponent's whole turn.
 
         The games `idle` had ended before: their actions are ignored, and they report nothing.
         """
@@ -177,12 +185,14 @@ class Versus:
             self._answer()
         rewards = np.empty(count, np.float32)
         ended, forfeited = np.empty(count, np.bool_), np.empty(count, np.bool_)
-        engine.pay_all(self._setup, games, rewards, ended, forfeited)
+        found = engine.pay_all(self._setup, games, rewards, ended, forfeited, self._scratch)
+        which = self._scratch[:found].copy()
         if idle.size:
             ended[idle] = forfeited[idle] = False
+            which = which[ended[which]]
         if forfeits:
             self._scoring.warn_of_forfeit(f"The learner in game {forfeited.argmax()}")
-        return rewards, ended, forfeited
+        return Outcome(rewards, ended, forfeited, which)
 
     def step_one(self, game: int, pit: int) -> tuple[Floats, Bytes, int, bool]:
         """`step` in one game alone: (observation, mask, reward, ended)."""
@@ -196,11 +206,12 @@ class Versus:
                 self.board(game).action(pit)  # Raises, naming the legal moves.
             self._scoring.warn_of_forfeit("The learner")
         cells, mask = np.empty(2 * pits + 2, np.float32), np.empty(pits, np.int8)
-        sowings, waits, reward, ended = engine.step_one(self._setup, games, game, pit, cells, mask)
+        arrays = self._setup, games, self._scratch, cells, mask
+        sowings, waits, reward, ended = engine.step_one(*arrays, game, pit)
         count_sowings(sowings)
         if waits:
             self._take_turns(games.item(OPPONENT, game), self.everyone[game : game + 1].copy())
-            _, _, reward, ended = engine.step_one(self._setup, games, game, -1, cells, mask)
+            _, _, reward, ended = engine.step_one(*arrays, game, -1)
         return cells, mask, reward, ended
 
     def observe_one(self, game: int) -> tuple[Floats, Bytes]:
