@@ -13,6 +13,7 @@ def solve(
     seconds: float | None = None,
     memory_mb: int = 600,
     endgame_seeds: int | None = None,
+    threads: int = 1,
     rules: RulesFlags = NO_RULES,
     json: Json = False,
 ) -> None:
@@ -25,11 +26,14 @@ def solve(
         seconds: Time limit for the search.
         memory_mb: Memory for the endgame and transposition tables together.
         endgame_seeds: Seeds that the endgame table covers.
+        threads: How many work on the search.
     """
     board = rules.board(" ".join(position) or None)
     if seconds is not None:
         positive_number("seconds", seconds)
-    solver = kalah_agents.Solver(board.rules, memory_mb=memory_mb, endgame_seeds=endgame_seeds)
+    solver = kalah_agents.Solver(
+        board.rules, memory_mb=memory_mb, endgame_seeds=endgame_seeds, threads=threads
+    )
     show(solver.solve(board, seconds), json)
 
 

@@ -4,6 +4,7 @@ import functools
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.solver import Solver
@@ -29,12 +30,28 @@ def make_book(solver: Solver, sowings: int, progress: bool = True) -> str:
                         reached[board.play(action), seat] = None
             frontier = reached
     entries = {str(board): action for board, action in moves.items()}
-    book = {"format_version": BOOK_VERSION, "rules": asdict(solver.rules), "moves": entries}
+    book = {
+        "format_version": BOOK_VERSION,
+        "rules": asdict(solver.rules),
+        "start_value": solver.value(Board(solver.rules)),
+        "moves": entries,
+    }
     return json.dumps(book, indent=0) + "\n"
 
 
-@functools.cache
 def shipped_book(rules: Rules) -> dict[str, int]:
     """Position text to action; empty for rules that have no book."""
+    moves: dict[str, int] = _shipped(rules).get("moves", {})
+    return moves
+
+
+def shipped_value(board: Board) -> int | None:
+    """The mover's final margin if `board` is the start of a game that has a book."""
+    book = _shipped(board.rules)
+    return book["start_value"] if book and board == Board(board.rules) else None
+
+
+@functools.cache
+def _shipped(rules: Rules) -> dict[str, Any]:
     book = json.loads((_SHIPPED / "book.json").read_text())
-    return dict(book["moves"]) if Rules(**book["rules"]) == rules else {}
+    return book if Rules(**book["rules"]) == rules else {}

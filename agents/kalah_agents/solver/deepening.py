@@ -1,51 +1,51 @@
 """Depth-limited principal variation search. Values are future margins in 64ths of a seed."""
 
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+
 from kalah_agents.solver.children import (
     AGAIN,
-    CHILD,
+    FIRST_CHILD,
+    FRAME,
     GAIN,
+    NODE_LIMIT,
+    NODES,
     ORDER,
     OTHER_ROW,
-    PIT,
-    PLACE,
     ROW,
     SEEDS_LEFT,
-    TABLE_SEEDS,
-    TABLES_TYPE,
     Tables,
     at,
+    endgame_share,
     list_children,
-    must_stop,
-    promise,
-    take_most_promising,
+    next_child,
+    pit_of,
+    priority,
+    take_best_child,
 )
-from kalah_agents.solver.estimate import SEED, estimate
-from kalah_agents.solver.transpositions import bucket_of, recall, remember
-from kalah_env.engine.jit import inline, recursive
+from kalah_agents.solver.estimate import UNIT, estimated_value
+from kalah_agents.solver.prover import Allowance, in_play
+from kalah_agents.solver.transpositions import bucket_of, probe, store
+from kalah_agents.solver.watch import stop_if_asked
+from kalah_env import Board
+from kalah_env.engine.jit import recursive
 from kalah_env.engine.sowing import PackedRules
 
 INFINITE = 30_000
 OUT_OF_BUDGET = -1 << 30
+_MAX_DEPTH = 60
 
-# A least-squares fit to the exact values that follow the moves of the validation set.
-_WEIGHTS = ((6, 85, 257, 56, 8, 24), (-13, 76, 121, 28, 22, 25))
-_TEMPO = -176
-# A note holds, from the top: depth, best pit, kind of bound and value.
+# An entry holds, from the top: depth, best pit, kind of bound and value.
 _AT_LEAST, _AT_MOST = 1 << 16, 1 << 17
 
-
-@inline
-def _static_value(rules: PackedRules, tables: Tables, child: int) -> int:
-    """The child's value for its own mover: exact from the endgame table, or else an estimate."""
-    shares, work = tables[1], tables[3]
-    left: int = work[at(child, SEEDS_LEFT)]
-    if left <= work[TABLE_SEEDS]:
-        return SEED * (2 * int(shares[work[at(child, PLACE)]]) - left)
-    guess = estimate(rules, _WEIGHTS, work[at(child, ROW)], work[at(child, OTHER_ROW)]) + _TEMPO
-    return max(-SEED * left, min(guess, SEED * left))
+_WORDS, _SHARES = np.empty(0, np.int64), np.frombuffer(b"", np.uint8)
+_ARGUMENTS = (0,) * 4, Tables(_WORDS, _SHARES, _WORDS, _WORDS, _WORDS, 0), *(0,) * 7
+_SIGNATURE = numba.typeof((0, 0))(*map(numba.typeof, _ARGUMENTS))
 
 
-@recursive(f"UniTuple(int64, 2)(UniTuple(int64, 4), {TABLES_TYPE}{', int64' * 7})")
+@recursive(_SIGNATURE)
 def look_ahead(
     rules: PackedRules,
     tables: Tables,
@@ -55,44 +55,52 @@ def look_ahead(
     depth: int,
     alpha: int,
     beta: int,
-    first: int,
+    frame: int,
 ) -> tuple[int, int]:
     """(value, best pit) looking `depth` turns ahead. Extra moves cost no depth."""
-    memory, work = tables[2], tables[3]
-    if must_stop(work, first):
+    transpositions, work = tables.transpositions, tables.work
+    work[NODES] += 1
+    if work[NODES] > work[NODE_LIMIT] or frame + FRAME > work.size:
         return OUT_OF_BUDGET, 0
-    bucket = bucket_of(memory, own, other)
-    note = recall(memory, bucket, own, other)
-    noted_pit, noted = (note >> 18) & 7, (note & 0xFFFF) - INFINITE
-    if note >> 24 >= depth and (
-        (note & _AT_LEAST and (noted >= beta or note & _AT_MOST))
-        or (note & _AT_MOST and noted <= alpha)
+    bucket = bucket_of(transpositions, own, other)
+    entry = probe(transpositions, bucket, own, other)
+    stored_pit, stored = (entry >> 18) & 7, (entry & 0xFFFF) - INFINITE
+    if entry >> 24 >= depth and (
+        (entry & _AT_LEAST and (stored >= beta or entry & _AT_MOST))
+        or (entry & _AT_MOST and stored <= alpha)
     ):
-        return noted, noted_pit
+        return stored, stored_pit
 
-    top = list_children(rules, tables, own, other, seeds, first)
-    for child in range(first, top, CHILD):
-        is_noted = note != 0 and work[at(child, PIT)] == noted_pit
-        work[at(child, ORDER)] = 1 << 30 if is_noted else promise(rules, work, child)
-
+    endgame_pits, pits = list_children(rules, tables, own, other, seeds, frame)
+    while pits:
+        child, pits = next_child(frame, pits)
+        was_best = entry != 0 and pit_of(child) == stored_pit
+        work[at(child, ORDER)] = 1 << 30 if was_best else priority(rules, tables, child)
     best, best_pit = -INFINITE, 0
+    while endgame_pits:
+        child, endgame_pits = next_child(frame, endgame_pits)
+        value = UNIT * (2 * endgame_share(tables, child) - seeds)
+        if value > best:
+            best, best_pit = value, pit_of(child)
+
     while best < beta:
-        child = take_most_promising(work, first, top)
-        if child == 0:
+        child, order = take_best_child(work, frame)
+        if order == 0:
             break
+        row, other_row = work[at(child, ROW)], work[at(child, OTHER_ROW)]
         left, again = work[at(child, SEEDS_LEFT)], work[at(child, AGAIN)]
-        swing = SEED * (2 * work[at(child, GAIN)] + left - seeds)
+        swing = UNIT * work[at(child, GAIN)]
         sign, remaining = (1, depth) if again else (-1, depth - 1)
-        if remaining == 0 or left <= work[TABLE_SEEDS]:
-            value = swing + sign * _static_value(rules, tables, child)
+        if remaining == 0:
+            reply = estimated_value(rules, tables.pit_scores, row, other_row)
+            value = swing + sign * max(-UNIT * left, min(reply, UNIT * left))
         else:
-            row, other_row = work[at(child, ROW)], work[at(child, OTHER_ROW)]
-            low = max(alpha, best)
+            low, above = max(alpha, best), frame + FRAME
             high = beta if best == -INFINITE else low + 1  # Later moves only have to be refuted.
             while True:
                 ends = sign * (low - swing), sign * (high - swing)
                 reply = look_ahead(
-                    rules, tables, row, other_row, left, remaining, min(ends), max(ends), top
+                    rules, tables, row, other_row, left, remaining, min(ends), max(ends), above
                 )[0]
                 if reply == OUT_OF_BUDGET:
                     return OUT_OF_BUDGET, 0
@@ -101,8 +109,24 @@ def look_ahead(
                     break
                 high = beta
         if value > best:
-            best, best_pit = value, work[at(child, PIT)]
+            best, best_pit = value, pit_of(child)
 
     kind = _AT_LEAST * (best > alpha) + _AT_MOST * (best < beta)
-    remember(memory, bucket, own, other, depth << 24 | best_pit << 18 | kind | best + INFINITE)
+    store(transpositions, bucket, own, other, depth << 24 | best_pit << 18 | kind | best + INFINITE)
     return best, best_pit
+
+
+def deepen(board: Board, tables: Tables, allowance: Allowance) -> Iterator[tuple[int, int]]:
+    """(the mover's estimated final margin, best action) at each depth, while the allowance lasts.
+
+    A depth that outlasts a slice of nodes starts again, and finds its work in the table.
+    """
+    position = (board.rules.packed, tables, board.packed[0], board.packed[1], in_play(board))
+    depth = 1
+    while depth < _MAX_DEPTH and (nodes := allowance()):
+        stop_if_asked()
+        tables.work[NODE_LIMIT] = tables.work[NODES] + nodes
+        value, action = look_ahead(*position, depth, -INFINITE, INFINITE, FIRST_CHILD)
+        if value != OUT_OF_BUDGET:
+            depth += 1
+            yield board.margin(board.player) + value // UNIT, action

@@ -4,19 +4,21 @@ Positions are grouped in blocks by the totals of their two rows. Within a block,
 comes from its running totals, so moving seeds towards the store always lowers the rank.
 """
 
+import contextlib
 import functools
 import itertools
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 
-from kalah_env.engine.batch import Ints
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Ints
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, move, running_totals, seeds_in
+from kalah_env.engine.sowing import PackedRules, move, row_total, running_totals, seeds_in
 
 Shares = NDArray[np.uint8]
 
@@ -29,11 +31,13 @@ _BLOCK_STARTS = 8 * _SPAN
 
 
 def table_size(pits: int, seeds: int) -> int:
+    """How many positions have at most `seeds` seeds in pits."""
     return math.comb(seeds + 2 * pits, seeds)
 
 
 @functools.cache
 def table_layout(pits: int, seeds: int) -> Ints:
+    """The numbers that `table_index` adds up."""
     layout = np.zeros((8 + _SPAN, _SPAN), np.int64)
     for pit in range(pits - 1):
         layout[pit] = [math.comb(total + pit, pit + 1) for total in range(_SPAN)]
@@ -49,6 +53,7 @@ def table_layout(pits: int, seeds: int) -> Ints:
 
 @inline
 def table_index(layout: Ints, own: int, other: int) -> int:
+    """A position's place in the table, by the combinatorial number system."""
     own, other = running_totals(own), running_totals(other)
     own_rank = other_rank = 0
     for pit in range(7):
@@ -58,6 +63,23 @@ def table_index(layout: Ints, own: int, other: int) -> int:
     block: int = layout[_BLOCK_STARTS + own_total * _SPAN + other_total]
     width: int = layout[_ROW_COUNTS + other_total]
     return block + own_rank * width + other_rank
+
+
+@kernel
+def look_up_margins(
+    rules: PackedRules, layout: Ints, shares: Shares, table_seeds: int, games: Ints, margins: Ints
+) -> None:
+    """Set `margins[game, pit]` to the mover's final margin, for each move into the table."""
+    for game in range(len(margins)):
+        own, other = games[OWN, game], games[OTHER, game]
+        seeds = row_total(own) + row_total(other)
+        lead = games[OWN_STORE, game] - games[OTHER_STORE, game]
+        for pit in range(rules[0]):
+            next_own, next_other, gain, loss, again = move(rules, own, other, pit)
+            left = seeds - gain - loss
+            if seeds_in(own, pit) and left <= table_seeds:
+                rest = np.int64(shares[table_index(layout, next_own, next_other)])
+                margins[game, pit] = lead - seeds + 2 * (gain + (rest if again else left - rest))
 
 
 @kernel
@@ -107,8 +129,11 @@ def build_table(rules: PackedRules, seeds: int, advance: Callable[[int], object]
         _fill_blocks(rules, layout, shares, total, rows[total - fewer], rows[fewer])
         return rows[total - fewer].size * rows[fewer].size * (1 if 2 * fewer == total else 2)
 
+    advance(2 * math.comb(seeds + pits, pits) - 1)  # Games that are over need no work.
     with ThreadPoolExecutor(cpu_count()) as pool:
         for total in range(2, seeds + 1):
-            for done in pool.map(functools.partial(fill, total), range(total // 2, 0, -1)):
-                advance(done)
+            blocks: Any = pool.map(functools.partial(fill, total), range(total // 2, 0, -1))
+            with contextlib.closing(blocks):  # So that a stop cancels those not yet begun.
+                for done in blocks:
+                    advance(done)
     return shares

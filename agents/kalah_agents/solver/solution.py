@@ -16,6 +16,7 @@ class Bounds(NamedTuple):
 
     @property
     def exact(self) -> int | None:
+        """The margin if the bounds have met, or else None."""
         return self.lower if self.lower == self.upper else None
 
     def __str__(self) -> str:
@@ -24,7 +25,16 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Solution(Tabular):
-    """What is proven about a position. `line` is a perfect game, None unless `complete`."""
+    """What is proven about a position.
+
+    Attributes:
+        board: The position.
+        value: Bounds on the mover's final margin.
+        action_values: Bounds on it after each action; None where that is illegal.
+        line: A perfect game from the position; None unless `complete`.
+        nodes: How many positions were searched.
+        seconds: How long that took.
+    """
 
     board: Board
     value: Bounds
@@ -35,9 +45,11 @@ class Solution(Tabular):
 
     @property
     def complete(self) -> bool:
+        """Whether the search came to its end, so that all bounds are exact."""
         return self.line is not None
 
     def to_dict(self) -> dict[str, Any]:
+        """What `kalah solve --json` prints."""
         return {
             "format_version": RESULT_VERSION,
             "board": str(self.board),
@@ -53,6 +65,7 @@ class Solution(Tabular):
         }
 
     def sections(self) -> list[Table | str]:
+        """The table and the lines of text that it prints as."""
         board = self.board
         rows = [
             (board.letter(action), bounds, "best" * (bounds.lower == self.value.upper))

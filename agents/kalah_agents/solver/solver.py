@@ -1,38 +1,46 @@
 """Exact margins of positions and moves."""
 
+import contextlib
+import math
 import time
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from functools import partial
-from threading import RLock
-from typing import Any
+from threading import Lock
 
-from kalah_agents.reporting.progress import progress_bar
-from kalah_agents.search.minimax import MinimaxAgent
+import numpy as np
+
+from kalah_agents.search.minimax import ILLEGAL, MinimaxAgent
 from kalah_agents.solver import storage
-from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT, NODES, new_tables
-from kalah_agents.solver.endgame import table_size
-from kalah_agents.solver.proof import STOPPED, prove
+from kalah_agents.solver.endgame import look_up_margins, table_layout, table_size
+from kalah_agents.solver.prover import Prover, narrow, obvious_bounds, seen_by
 from kalah_agents.solver.solution import Bounds, Solution
-from kalah_agents.solver.transpositions import new_memory
-from kalah_env import Board, GameRecord, Rules
+from kalah_agents.solver.watch import Progress, SearchStoppedError, stop_if_asked
+from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import positive_number, whole_number
+from kalah_env.engine.batch import Ints
 from kalah_env.rules import rules_or_default
 
-_NODES_BEFORE_THREAD = 300_000
+__all__ = ["SearchStoppedError", "Solver"]
 
-
-class SearchStoppedError(ValueError):
-    """A search ran out of time, or its line grew too long to follow."""
+_SLICE = 100_000  # Nodes between two looks at the clock, Ctrl-C and the watcher.
 
 
 class Solver:
-    """Perfect play for one set of rules.
+    """Perfect play for one set of rules. A margin is the mover's final lead, stores included.
 
-    `memory_mb` bounds the endgame table and the transposition table together. `endgame_seeds`
-    sets how many seeds the endgame table covers; it is built on first use and cached.
+    Args:
+        rules: The game; by default Kalah(6,4).
+        memory_mb: Bounds the endgame table and the transposition table together.
+        endgame_seeds: Positions with at most this many seeds in pits are looked up. The table is
+            built on first use and cached.
+        threads: How many work on a long search. Results do not depend on it.
+        progress: Whether long work draws a progress bar.
+
+    >>> rules = Rules(pits=4, seeds=3)
+    >>> solver = Solver(rules)
+    >>> solver.value(Board(rules)), solver.best_action(Board(rules))
+    (8, 1)
     """
 
     def __init__(
@@ -41,196 +49,180 @@ class Solver:
         *,
         memory_mb: int = 600,
         endgame_seeds: int | None = None,
+        threads: int = 1,
         progress: bool = True,
     ) -> None:
         self._rules = rules = rules_or_default(rules)
+        threads = whole_number("threads", threads, 1, 256)
         budget = whole_number("memory_mb", memory_mb, 2, 1 << 17) << 20
         room = budget // 2 if endgame_seeds is None else budget - (1 << 20)
         self._endgame_seeds = seeds = storage.table_seeds(rules, endgame_seeds, room)
-        shares = storage.load_table(rules, seeds, progress)
-        positions = table_size(rules.pits, rules.total_seeds)
-        memory = new_memory(min(budget - shares.nbytes, 32 * positions))
-        self._tables = new_tables(rules, seeds, shares, memory)
-        self._work = self._tables[3]
-        self._progress = progress
+        self._shares = storage.load_table(rules, seeds, progress)
+        size = min(budget - self._shares.nbytes, 32 * table_size(rules.pits, rules.total_seeds))
+        self._prover = Prover(rules, seeds, self._shares, size, threads)
         self._orderer = MinimaxAgent(6)
-        self._lock = RLock()
-        self._deadline = float("inf")
-        self._bar: Any = None
+        self._lock = Lock()
+        self._deadline = math.inf
+        self._show_progress = progress
+        self._progress: Progress | None = None
+        self._nodes_shown = 0
 
     @property
     def rules(self) -> Rules:
+        """The game that it solves."""
         return self._rules
 
     @property
     def endgame_seeds(self) -> int:
+        """The most seeds in pits of the positions that are looked up."""
         return self._endgame_seeds
 
     @property
     def nodes(self) -> int:
         """Positions searched so far."""
-        return int(self._work[NODES])
+        return self._prover.nodes
 
     def value(self, board: Board) -> int:
-        """The mover's final margin, stores included, under perfect play."""
-        with self._budget():
-            return self._finish(self._narrow(checked_board(board, self.rules)))
+        """The mover's margin in `board` under perfect play."""
+        with self._searching():
+            return self._value(checked_board(board, self.rules))
+
+    def bounds(self, board: Board, seconds: float) -> Bounds:
+        """What can be proven of `value(board)` in this many seconds."""
+        bounds = obvious_bounds(checked_board(board, self.rules))
+        with contextlib.suppress(SearchStoppedError), self._searching(seconds):
+            for proven in self._narrow(board, from_both_ends=True):
+                bounds = proven
+        return bounds
 
     def action_values(self, board: Board) -> tuple[int | None, ...]:
-        """The mover's final margin after each action; None where it is illegal."""
-        values: list[int | None] = [None] * checked_board(board, self.rules).rules.pits
-        with self._budget():
-            for action in board.legal_actions:
-                values[action] = self._finish(self._narrow_action(board, action))
-        return tuple(values)
+        """The mover's margin in `board` after each action; None where it is illegal.
+
+        >>> Solver(Rules(3, 2)).action_values(Board.parse("1,0,2/3/0,2,1/3 S"))
+        (4, None, -2)
+        """
+        margins = self.action_values_batch([checked_board(board, self.rules)])[0].tolist()
+        return tuple(None if margin == ILLEGAL else margin for margin in margins)
+
+    def action_values_batch(self, boards: Positions | Iterable[Board]) -> Ints:
+        """The `action_values` of many boards, shape (n, pits), with -1000 for an illegal action.
+
+        Moves that lead into the endgame table are answered in one compiled call.
+
+        >>> Solver(Rules(3, 2)).action_values_batch([Board.parse("1,0,2/3/0,2,1/3 S")])
+        array([[    4, -1000,    -2]])
+        """
+        boards = boards if isinstance(boards, Positions) else list(boards)
+        margins = np.full((len(boards), self.rules.pits), ILLEGAL, np.int64)
+        if not len(boards):
+            return margins
+        positions = boards if isinstance(boards, Positions) else Positions(boards)
+        checked_board(positions[0], self.rules)
+        table = table_layout(self.rules.pits, self.endgame_seeds), self._shares, self.endgame_seeds
+        look_up_margins(self.rules.packed, *table, positions.packed, margins)
+        with self._searching():
+            for game, action in np.argwhere(positions.action_mask & (margins == ILLEGAL)).tolist():
+                board = positions[game]
+                child = board.play(action)
+                sign = 1 if child.player == board.player else -1
+                margins[game, action] = sign * self._value(child)
+        return margins
 
     def reaches(self, board: Board, margin: int) -> bool:
-        """Whether the mover can force a final margin of at least `margin`. Faster than `value`."""
-        margin = whole_number("margin", margin, -1000, 1000)
-        with self._budget():
-            return self._test(checked_board(board, self.rules), margin).lower >= margin
+        """Whether the mover in `board` can force at least `margin`. Faster than `value`."""
+        board, margin = (
+            checked_board(board, self.rules),
+            whole_number("margin", margin, -1000, 1000),
+        )
+        with self._searching():
+            return self._prover.test(board, self._allowance, margin).lower >= margin
 
     def best_action(self, board: Board) -> int:
-        """A perfect move. Which one depends on the position alone, not on earlier searches."""
-        with self._budget():
+        """A perfect move in `board`. Which one depends on the position alone."""
+        with self._searching():
             return self._best_action(checked_board(board, self.rules, live=True))
 
     def line(self, board: Board) -> GameRecord:
-        """A game from `board` in which both sides play perfectly."""
-        start, actions = checked_board(board, self.rules), []
-        with self._budget():
-            while not board.is_over:
-                actions.append(self._best_action(board))
-                board = board.play(actions[-1])
-        return GameRecord(actions, start)
+        """A game from `board` in which both sides play their `best_action`."""
+        with self._searching():
+            return self._line(checked_board(board, self.rules), self._value(board))
 
     def solve(self, board: Board, seconds: float | None = None) -> Solution:
-        """The value, each move's value and a line, or the bounds proven by `seconds` or Ctrl-C."""
-        value = _obvious_bounds(checked_board(board, self.rules))
-        moves = {
-            action: _seen_by(board, board.play(action), _obvious_bounds(board.play(action)))
-            for action in board.legal_actions
-        }
+        """The value of `board`, each move's value and a line.
+
+        After `seconds`, or at Ctrl-C, it returns the bounds that it has proven.
+
+        >>> solution = Solver(Rules(3, 2)).solve(Board(Rules(3, 2)))
+        >>> solution.value.exact, solution.complete
+        (4, True)
+        """
+        value = obvious_bounds(checked_board(board, self.rules))
+        children = {action: board.play(action) for action in board.legal_actions}
+        moves = {a: seen_by(board, child, obvious_bounds(child)) for a, child in children.items()}
         line, started, nodes_before = None, time.perf_counter(), self.nodes
-        try:
-            with self._budget(seconds):
-                for value in self._narrow(board, widest_first=True):  # noqa: B007
-                    pass
-                for action in moves:
-                    for moves[action] in self._narrow_action(board, action):  # noqa: B020
-                        pass
-                line = self.line(board)
-        except (SearchStoppedError, KeyboardInterrupt):
-            pass
+        with contextlib.suppress(SearchStoppedError, KeyboardInterrupt), self._searching(seconds):
+            for bounds in self._narrow(board, from_both_ends=True):
+                value = bounds
+            for action, child in children.items():
+                for bounds in self._narrow(child):
+                    moves[action] = seen_by(board, child, bounds)
+            line = self._line(board, value.lower)
         capped = {a: Bounds(low, min(high, value.upper)) for a, (low, high) in moves.items()}
         values = tuple(map(capped.get, range(self.rules.pits)))
         elapsed = time.perf_counter() - started
         return Solution(board, value, values, line, self.nodes - nodes_before, elapsed)
 
-    def _best_action(self, board: Board) -> int:
+    def _line(self, start: Board, value: int) -> GameRecord:
+        board, actions = start, []
+        while not board.is_over:
+            sign = 1 if board.player == start.player else -1
+            actions.append(self._best_action(board, sign * value))
+            board = board.play(actions[-1])
+        return GameRecord(actions, start)
+
+    def _best_action(self, board: Board, value: int | None = None) -> int:
         if len(board.legal_actions) == 1:
             return board.legal_actions[0]
-        value = self._finish(self._narrow(board))
+        value = self._value(board) if value is None else value
         guesses = self._orderer.action_values(board)
         *others, last = sorted(board.legal_actions, key=lambda a: (-(guesses[a] or 0), -a))
         for action in others:
-            child = board.play(action)
-            bounds = self._test(child, value if child.player == board.player else 1 - value)
-            if _seen_by(board, child, bounds).lower >= value:
+            if self._prover.test_action(board, action, self._allowance, value).lower >= value:
                 return action
         return last
 
-    def _narrow(self, board: Board, widest_first: bool = False) -> Iterator[Bounds]:
-        """Ever tighter bounds, ending with the exact value.
+    def _value(self, board: Board) -> int:
+        *_, bounds = self._narrow(board)
+        return bounds.lower
 
-        Tests far from the true value are cheap, so a search that may be cut short closes in
-        from both ends. Otherwise it walks from a shallow guess, as MTD(f) does.
-        """
-        lower, upper = _obvious_bounds(board)
-        yield Bounds(lower, upper)
-        if lower == upper:
-            return
-        guess = max(value for value in self._orderer.action_values(board) if value is not None)
-        cost_below = cost_above = 0
-        while lower < upper:
-            from_below = cost_below <= cost_above
-            if widest_first:
-                guess = lower + 1 if from_below else upper
-            nodes_before = self.nodes
-            proven = self._test(board, min(max(guess, lower + 1), upper))
-            guess = proven.lower if proven.lower > lower else proven.upper
-            lower, upper = max(lower, proven.lower), min(upper, proven.upper)
-            cost = self.nodes - nodes_before
-            cost_below, cost_above = (cost, cost_above) if from_below else (cost_below, cost)
-            yield Bounds(lower, upper)
+    def _narrow(self, board: Board, from_both_ends: bool = False) -> Iterator[Bounds]:
+        test, bounds = partial(self._prover.test, board, self._allowance), obvious_bounds(board)
+        if from_both_ends or board.is_over:
+            return narrow(test, bounds, 0, lambda: self.nodes)
+        return narrow(test, bounds, self._guess(board))
 
-    def _narrow_action(self, board: Board, action: int) -> Iterator[Bounds]:
-        child = board.play(action)
-        return (_seen_by(board, child, bounds) for bounds in self._narrow(child))
+    def _guess(self, board: Board) -> int:
+        return max(value for value in self._orderer.action_values(board) if value is not None)
 
-    @staticmethod
-    def _finish(narrowing: Iterator[Bounds]) -> int:
-        return list(narrowing)[-1].lower
+    def _allowance(self) -> int:
+        if (new := self.nodes - self._nodes_shown) >= _SLICE:
+            if self._progress is None:
+                self._progress = Progress("Solving", None, self._show_progress, " nodes")
+            self._nodes_shown += new
+            self._progress.advance(new)
+        return _SLICE if time.perf_counter() < self._deadline else 0
 
-    def _test(self, board: Board, margin: int) -> Bounds:
-        """Bounds that say whether the mover can reach `margin`."""
-        lower, upper = _obvious_bounds(board)
-        if not lower < margin <= upper:
-            return Bounds(lower, upper)
-        target = (margin - lower + 1) // 2
-        own, other = board.packed[:2]
-        share = self._run(own, other, (upper - lower) // 2, target, FIRST_CHILD)
-        proven = lower + 2 * share
-        return Bounds(proven, upper) if share >= target else Bounds(lower, proven)
-
-    def _run(self, *question: int) -> int:
-        """A long proof moves to a thread, so that this one can see the clock and Ctrl-C."""
-        work, search = self._work, partial(prove, self.rules.packed, self._tables, *question)
-        if time.perf_counter() > self._deadline:
-            raise SearchStoppedError
-        work[NODE_LIMIT] = self.nodes + _NODES_BEFORE_THREAD
-        share = search()
-        if share == STOPPED:
-            work[NODE_LIMIT] = NO_LIMIT
-            with ThreadPoolExecutor(1) as pool:
-                try:
-                    future = pool.submit(search)
-                    while not future.done() and (left := self._deadline - time.perf_counter()) > 0:
-                        wait([future], min(left, 0.2))
-                        self._show_progress()
-                finally:
-                    work[NODE_LIMIT] = 0
-            share = future.result()
-        if share == STOPPED:
-            raise SearchStoppedError("the search was stopped before it had a result")
-        return share
-
-    def _show_progress(self) -> None:
-        if self._bar is None:
-            self._bar = progress_bar(
-                "Solving", None, self._progress, initial=self.nodes, unit=" nodes", unit_scale=True
-            )
-        self._bar.update(self.nodes - self._bar.n)
-
-    @contextmanager
-    def _budget(self, seconds: float | None = None) -> Iterator[None]:
-        with self._lock:
-            outer_deadline = self._deadline
-            if seconds is not None:
-                self._deadline = time.perf_counter() + positive_number("seconds", seconds)
-            try:
-                yield
-            finally:
-                self._deadline = outer_deadline
-                if self._bar is not None:
-                    self._bar.close()
-                    self._bar = None
-
-
-def _obvious_bounds(board: Board) -> Bounds:
-    in_play, lead = board.rules.total_seeds - sum(board.scores), board.margin(board.player)
-    return Bounds(lead - in_play, lead + in_play)
-
-
-def _seen_by(parent: Board, child: Board, bounds: Bounds) -> Bounds:
-    return bounds if child.player == parent.player else Bounds(-bounds.upper, -bounds.lower)
+    @contextlib.contextmanager
+    def _searching(self, seconds: float | None = None) -> Iterator[None]:
+        """Sole use of the tables, until a deadline."""
+        limit = math.inf if seconds is None else positive_number("seconds", seconds)
+        while not self._lock.acquire(timeout=0.1):
+            stop_if_asked()
+        try:
+            self._deadline = time.perf_counter() + limit
+            yield
+        finally:
+            if self._progress is not None:
+                self._progress.close()
+                self._progress = None
+            self._lock.release()

@@ -4,14 +4,16 @@ import os
 import warnings
 import weakref
 import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import platformdirs
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.endgame import MAX_TABLE_SEEDS, Shares, build_table, table_size
+from kalah_agents.solver.watch import Progress
 from kalah_env import Rules
 from kalah_env.checks import whole_number
 from kalah_env.files import remove_drafts, replacing
@@ -25,6 +27,7 @@ _open_tables: weakref.WeakValueDictionary[Path, Shares] = weakref.WeakValueDicti
 
 
 def cache_folder() -> Path:
+    """Where the tables are kept: `KALAH_CACHE`, or the user's cache folder."""
     return Path(os.environ.get("KALAH_CACHE") or platformdirs.user_cache_path("kalah-env"))
 
 
@@ -47,6 +50,7 @@ def table_seeds(rules: Rules, wanted: int | None, max_bytes: int = MAX_TABLE_BYT
 
 
 def table_seeds_within(rules: Rules, max_bytes: int) -> int:
+    """The most seeds worth covering with a table of at most `max_bytes`."""
     most = min(rules.total_seeds // 2, MAX_TABLE_SEEDS)
     return max(seeds for seeds in range(most + 1) if table_size(rules.pits, seeds) <= max_bytes)
 
@@ -61,7 +65,7 @@ def load_table(rules: Rules, seeds: int, progress: bool = True) -> Shares:
     if shares is None:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(path.with_suffix(".lock")):
+            with _locked(path.with_suffix(".lock"), progress):
                 shares = _read(path, size)  # Another process may have built it meanwhile.
                 if shares is None:
                     shares = _build(rules, seeds, progress)
@@ -76,10 +80,25 @@ def load_table(rules: Rules, seeds: int, progress: bool = True) -> Shares:
     return shares
 
 
+@contextmanager
+def _locked(path: Path, progress: bool) -> Iterator[None]:
+    lock, label = FileLock(path), "Waiting for another build of the endgame table"
+    with closing(Progress(label, 1, progress, " tables")) as bar:
+        while True:
+            with suppress(Timeout):
+                lock.acquire(timeout=0.2)
+                break
+            bar.advance(0)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def _build(rules: Rules, seeds: int, progress: bool) -> Shares:
     label = f"Building the {seeds}-seed endgame table (once)"
-    with progress_bar(label, table_size(rules.pits, seeds), progress, unit_scale=True) as bar:
-        shares = build_table(rules.packed, seeds, bar.update)
+    with closing(Progress(label, table_size(rules.pits, seeds), progress, " positions")) as bar:
+        shares = build_table(rules.packed, seeds, bar.advance)
     shares.flags.writeable = False
     return shares
 
