@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import kalah_train
+from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
-from kalah_train.trainers import config_class
+from kalah_train.trainers import trainer_class
 
 
 def sweep(
@@ -17,46 +18,69 @@ def sweep(
     /,
     *,
     out: Path,
-    runs: int = 3,
-    seed: int = 0,
+    runs: int | None = None,
+    seed: int | None = None,
     vary: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
     minutes: float | None = None,
     steps: int | None = None,
     config: Path | None = None,
-    eval_games: int = 400,
+    eval_games: int | None = None,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
+    gpus: float = 0,
     json: options.Json = False,
 ) -> int:
-    """Train a recipe over seeds and settings, grade every run, and compare the recipes.
+    """Train a recipe over seeds and settings, choose on validation, and test the chosen one.
+
+    Run it again with the same folder to resume or add runs. What is left out is then the folder's.
 
     Args:
-        trainer: ppo or alphazero.
-        out: Folder for the runs and the report. Run the command again to resume.
-        runs: Runs of each recipe, each with its own seed.
-        seed: The first run's seed; the others count up from it.
+        trainer: One of ours, such as ppo, or my_module:MyTrainer.
+        out: Folder for the runs and the report.
+        runs: Runs of each recipe, each with its own seed (default 3).
+        seed: The first run's seed (default 0); the others count up from it.
         vary: A setting and the values to try, such as width=64,128. Repeat it for a grid.
         minutes: Time budget of each run.
         steps: Step budget of each run.
         config: TOML file of the settings that all runs share.
-        eval_games: Games against each rung when grading a run.
+        eval_games: Games against each rung when grading a run (default 400).
+        gpus: GPUs that each run reserves on Ray; a fraction shares one.
     """
-    kind = config_class(trainer)
     budget = {"minutes": minutes, "steps": steps}
     given = {name: value for name, value in budget.items() if value is not None}
-    summary = kalah_train.run_sweep(
-        trainer,
-        out,
-        range(seed, seed + runs),
-        dict(map(_choices, vary)),
-        eval_games=eval_games,
-        workers=workers,
-        ray=ray,
-        **kind.overlay(kind.read(config) if config else {}, given),
-    )
+    with output_to_stderr():
+        kind = trainer_class(trainer)
+        summary = kalah_train.run_sweep(
+            kind,
+            out,
+            _seeds(out, kind.name, seed, runs),
+            _grid(vary),
+            eval_games=eval_games,
+            workers=workers,
+            ray=ray,
+            gpus=gpus,
+            **kind.Config.overlay(kind.Config.read(config) if config else {}, given),
+        )
     options.show(summary, json)
     print(f"Report: {out / 'report.html'}", file=sys.stderr)
     return 1 if summary.failures else 0
+
+
+def _seeds(out: Path, trainer: str, first: int | None, runs: int | None) -> range | None:
+    from kalah_train.sweep.rows import open_folder
+
+    if first is None and runs is None:
+        return None
+    earlier = open_folder(out).header.get("trainers", {}).get(trainer, {}).get("seeds", range(3))
+    first = earlier[0] if first is None else first
+    return range(first, first + (len(earlier) if runs is None else runs))
+
+
+def _grid(flags: tuple[str, ...]) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for name, values in map(_choices, flags):
+        grid.setdefault(name, []).extend(values)
+    return grid
 
 
 def _choices(text: str) -> tuple[str, list[Any]]:

@@ -9,9 +9,12 @@ import torch
 from ray.cluster_utils import Cluster
 
 from kalah_agents import make_suite, run_tournament
+from kalah_agents.jobs.workers import Workers
 from kalah_env import Rules
 from kalah_train import run_sweep, train_alphazero
+from tests.agents import test_tournament_folders as tournaments
 from tests.agents.test_tournament import games_in, ratings
+from tests.train import test_sweep as sweeps
 from tests.train.test_runs import TINY, checkpoint
 
 pytestmark = pytest.mark.xdist_group("ray")
@@ -64,7 +67,56 @@ def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
             "alphazero", folder, [0], eval_games=20, workers=1, ray=where, steps=64, **TINY
         )
         assert checkpoint(folder / sweep.runs[0]["run"])["steps"] == 64
+        sweeps.check_that_reports_agree(folder)
         results.append((suite.test.margins.tolist(), suite.drawn_openings, sweep.estimates()))
     assert results[0] == results[1]
     models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("here", "away")]
     torch.testing.assert_close(*models, rtol=0, atol=0)
+
+
+def test_reports_made_on_ray_equal_local_ones(cluster, tmp_path):
+    results = []
+    for name, where in (("here", None), ("away", cluster.address)):
+        standings = run_tournament(
+            ["random", "greedy"], tmp_path / name, 24, positions=60, workers=1, ray=where
+        )
+        tournaments.check_that_reports_agree(tmp_path / name)
+        results.append(tournaments.figures(standings))
+    assert results[0] == results[1]
+
+
+@pytest.mark.slow
+def test_the_clock_ends_a_bot_on_ray(cluster):
+    def loops(board):
+        while sum(board.scores) > 20:
+            pass
+        return board.legal_actions[0]
+
+    standings = run_tournament(
+        [loops, "random"], games=4, positions=0, move_seconds=1, ray=cluster.address
+    )
+    assert "took more than 1 s" in standings.unranked["loops"]
+    assert [row["rank"] for row in standings.rows()] == [1, 2, None]
+
+
+@pytest.mark.slow
+def test_a_trainer_in_the_working_folder_is_swept_on_ray(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "far_trainer.py").write_text(sweeps.OWN_TRAINER)
+    here, away = (
+        run_sweep("far_trainer:Mine", name, [0, 1], ray=where, **sweeps.QUICK)
+        for name, where in (("here", None), ("away", cluster.address))
+    )
+    assert (len(away.runs), sweeps.figures(here)) == (2, sweeps.figures(away))
+
+
+def test_work_queues_up_for_nodes_that_are_yet_to_join_and_can_ask_for_a_gpu(cluster, monkeypatch):
+    monkeypatch.setattr(ray, "cluster_resources", dict)  # As a head with no CPUs answers.
+
+    def tasks():
+        yield from range(40)  # None can start yet, so only a long queue gets past them.
+        cluster.add_node(num_cpus=1, num_gpus=1, object_store_memory=100 << 20)
+
+    with Workers(ray=cluster.address, gpus=1) as workers:
+        results = dict(workers.run(lambda _: len(ray.get_gpu_ids()), tasks()))
+    assert results == dict.fromkeys(range(40), 1)

@@ -18,8 +18,9 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from kalah_agents import Agent, AgentError, evaluate, load_tournament, play_match, run_tournament
 from kalah_agents.agent import RandomAgent
+from kalah_agents.players.imports import dumps_by_value
 from kalah_agents.tournament.entrants import Gate
-from kalah_agents.tournament.travel import packed, unpacked
+from kalah_agents.tournament.travel import unpacked
 from kalah_env import Positions
 from tests.reference import DATA
 
@@ -87,6 +88,7 @@ def test_a_class_where_one_bot_exits_one_prints_and_one_loops(tmp_path):
     assert str(tmp_path) not in [process.info["cwd"] for process in psutil.process_iter(["cwd"])]
 
 
+@pytest.mark.slow
 def test_bots_that_kill_their_process_or_cannot_be_built_are_named(kalah):
     Path("crashers.py").write_text(CLASS)
     Path("script.py").write_text("import sys\nprint('usage')\nsys.exit(2)\n")
@@ -275,7 +277,7 @@ def test_a_model_on_a_gpu_arrives_as_a_cpu_copy(monkeypatch):
     agent.device = torch.device("cuda", 0)
     with monkeypatch.context() as patch:  # Its tensors are written as a GPU's would be.
         patch.setattr("torch.serialization.location_tag", lambda _: "cuda:0")
-        payload = packed(agent)
+        payload = dumps_by_value(agent)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(RuntimeError, match="CUDA"):
         pickle.loads(payload)

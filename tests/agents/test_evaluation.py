@@ -15,6 +15,7 @@ from kalah_agents import (
     make_suite,
     play_match,
 )
+from kalah_agents.evaluation.comparison import compare
 from kalah_agents.evaluation.grading import Answers
 from kalah_agents.evaluation.statistics import paired_score
 from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
@@ -49,6 +50,32 @@ def test_a_match_is_paired_repeatable_and_replayable():
 def test_a_deterministic_agent_scores_a_half_against_itself():
     assert play_match("pretrained", "pretrained", 200).score == 0.5
     assert play_match(first_pit, first_pit, 50, openings=0).distinct_games == 1
+
+
+def test_repeated_games_and_openings_count_once():
+    two, many = (play_match(first_pit, store_watcher, games, openings=0) for games in (2, 1000))
+    assert (many.distinct_games, many.estimate) == (2, two.estimate)
+    assert "Only 2 of the games are distinct" in str(many)
+    boards = list(Positions.openings(30, sowings=6, seed=0))
+    once, often = (play_match(first_pit, store_watcher, n, openings=boards) for n in (60, 600))
+    assert often.estimate == pytest.approx(once.estimate)
+    assert "the 30 distinct openings of these 300 pairs" in str(often)
+    low, high = play_match("random", "random", 400, openings=0).interval
+    assert high - low < 0.15  # From one start, games that differ are evidence.
+
+
+def test_a_paired_difference_is_sharper_than_two_intervals():
+    def careless(board):
+        return first_pit(board) if sum(board.scores) % 10 == 0 else careful.act(board)
+
+    careful = make_agent("pretrained-ppo")
+    result = compare(careless, careful, split="validation", positions=1500)
+    (first, second), gap = result.grades, result.differences["blunder_rate"]
+    assert gap.value == pytest.approx(first.blunder_rate.value - second.blunder_rate.value)
+    assert first.blunder_rate.low < second.blunder_rate.high
+    assert gap.low > 0
+    assert "pretrained-ppo blunders less" in str(result)
+    assert json.loads(json.dumps(result.to_dict()))["split"] == "validation"
 
 
 def test_drawn_openings_come_from_the_suite():

@@ -28,6 +28,11 @@ def first_pit(board):
     return board.legal_actions[0]
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+
+
 def figures(standings):
     """All but the thinking times."""
     result = standings.to_dict()
@@ -82,7 +87,9 @@ def test_the_page_the_csv_and_the_json_agree_with_one_worker_and_two(tmp_path):
         assert explanation in page
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 20))]
+)
 def test_random_instalments_give_the_standings_of_a_single_run(tmp_path, monkeypatch, seed):
     rng, append = random.Random(seed), ResultFolder.append
     field = ["random", "greedy", "minimax:depth=2", "minimax:depth=3", "mcts:sims=5"]

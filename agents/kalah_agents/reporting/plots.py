@@ -94,7 +94,7 @@ def _width(text: str) -> int:
     return len(text) + sum(character >= "\u2e80" for character in text)
 
 
-def line_style(index: int) -> tuple[str, str]:
+def line_style(index: int) -> tuple[str, Any]:
     """The colour and dashes of curve `index`: ten solid, then ten more colours dashed, and on."""
     lap, place = divmod(index, 10)
     colour = colormaps["tab20b"](2 * (7 * place % 10)) if lap % 2 else colormaps["tab10"](place)

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.spec import AgentLike, is_built_in, make_agent
+from kalah_agents.players.imports import dumps_by_value
+from kalah_agents.players.spec import AgentLike, is_built_in, make_agent, path_spec
 from kalah_agents.tournament.identity import identities
-from kalah_agents.tournament.travel import packed, unpacked
+from kalah_agents.tournament.travel import unpacked
 from kalah_env import Rules
 
 MAX_ENTRANTS = 200
@@ -80,7 +81,8 @@ class Gate(NamedTuple):
 
     def _entrant(self, entry: tuple[str | None, AgentLike]) -> Entrant:
         name, spec = entry
-        text = os.fspath(spec).strip() if isinstance(spec, str | os.PathLike) else None
+        text = path_spec(spec) if isinstance(spec, os.PathLike) else spec
+        text = text.strip() if isinstance(text, str) else None
         announce(None, BUILD_SECONDS)
         try:
             agent = make_agent(spec, allow_pickle=self.allow_pickle)
@@ -91,11 +93,9 @@ class Gate(NamedTuple):
         agent = make_agent(agent, rules=self.rules)
         if is_built_in(spec):
             # Shipped weights can change between releases.
-            identity = identities(agent)[0] if agent.name.startswith("pretrained") else agent.name
+            identity = agent.fingerprint() if hasattr(agent, "fingerprint") else agent.name
             name = agent.name if name is None else str(name)
             return Entrant(name, (identity,), agent.rules, agent.name, None)
-        if text and is_built_in(text):  # A Path that reads like a built-in agent.
-            text = f".{os.sep}{text}"
         if name is None:
             name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
             name = text if text and is_built_in(name) else name
@@ -103,7 +103,7 @@ class Gate(NamedTuple):
 
     def _payload(self, agent: Agent) -> bytes | Agent:
         try:
-            unpacked(payload := packed(agent))
+            unpacked(payload := dumps_by_value(agent))
             return payload
         except BOT_FAULTS as error:
             if self.travels:
@@ -117,8 +117,8 @@ class Gate(NamedTuple):
 def file_of(spec: object) -> tuple[Path, str] | None:
     """The file or folder that an agent string names, if it does, and the options after it."""
     if isinstance(spec, str) and spec and not is_built_in(spec):
-        head, _, tail = spec.rpartition(":")
-        for path, options in [(spec, "")] + [(head, f":{tail}")] * bool(head and "=" in tail):
+        parts = re.fullmatch(r"(.+?)(:\s*\w+\s*=.*)", spec)
+        for path, options in [(spec, ""), *([parts.groups()] if parts else [])]:
             with contextlib.suppress(OSError):
                 return Path(path).expanduser().resolve(strict=True), options
     return None

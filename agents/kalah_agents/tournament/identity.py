@@ -23,11 +23,11 @@ def identities(agent: Agent) -> tuple[str, ...]:
     earlier = next(
         (f"weights {_digest(a)}, sims={getattr(agent, 'sims', 0)}" for a in held if a), _UNSEEN
     )
+    is_ours = type(bot).__module__.startswith("kalah_agents.")
     if callable(fingerprint := getattr(bot, "fingerprint", None)):
-        is_ours = type(bot).__module__.startswith("kalah_agents.")
         return (str(fingerprint()),) if is_ours else (str(fingerprint()), earlier)
-    if type(bot).__module__.startswith("kalah_agents."):
-        return (agent.name if earlier == _UNSEEN else earlier, earlier)
+    if is_ours:
+        return f"object {agent.name}", earlier
     code = code_digest(bot if inspect.isfunction(bot) else type(bot))
     attributes = sorted(getattr(bot, "__dict__", {}).items())
     arrays = [array for _, value in attributes for array in _arrays(value) or ()]

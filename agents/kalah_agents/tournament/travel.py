@@ -1,38 +1,14 @@
-"""Agents as bytes, for another process or machine."""
+"""Agents that arrive from another process or machine."""
 
 import io
 import pickle
-import sys
-from pathlib import Path
 from typing import Any
-
-import cloudpickle
 
 from kalah_agents.agent import Agent
 
 
-def packed(agent: Agent) -> bytes:
-    """Modules in the working folder go by value, as workers may not be able to import them."""
-    here = Path.cwd()
-    local = [
-        module
-        for name, module in list(sys.modules.items())
-        if not name.startswith(("kalah_env", "kalah_agents", "kalah_train", "__"))
-        and isinstance(file := vars(module).get("__file__") if module else None, str)
-        and Path(file).is_relative_to(here / name.partition(".")[0]) | (Path(file).parent == here)
-        and module.__name__ == name
-    ]
-    for module in local:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(agent))
-    finally:
-        for module in local:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
 def unpacked(payload: bytes) -> Agent:
-    """The agent that `packed` gave `payload` for. Where there is no GPU, it is a CPU copy."""
+    """The agent that was pickled as `payload`. Where there is no GPU, it is a CPU copy."""
     agent: Agent = _Unpickler(io.BytesIO(payload)).load()
     return agent
 

@@ -1,95 +1,198 @@
 """A sweep's recipes side by side."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
-from scipy.stats import trim_mean
 
-from kalah_agents.evaluation.report_card import shown
-from kalah_agents.evaluation.statistics import Estimate
+from kalah_agents.evaluation.statistics import (
+    Estimate,
+    interquartile_mean,
+    probability_of_improvement,
+    shown,
+)
 from kalah_agents.jobs.journal import Row, write_csv, write_json
-from kalah_agents.reporting.page import Curves, write_page
+from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
 from kalah_agents.reporting.plots import plot_learning_curves, read_metrics
 from kalah_agents.reporting.tables import Table, Tabular
+from kalah_train.sweep.explanation import MEANINGS, what_was_trained
+from kalah_train.sweep.rows import SWEEP_VERSION, rules_in
 
-SWEEP_VERSION = 1
-_RESAMPLES = 2000
 _COLUMNS = {
     "score_depth_4": ("against depth 4", ".3f"),
     "score_depth_6": ("against depth 6", ".3f"),
     "regret": ("regret", ".2f"),
     "blunder_rate": ("blunders", ".1%"),
 }
-_METHOD = (
-    "Each figure is the interquartile mean over seeds, with a 95% bootstrap interval. With fewer "
-    "than about ten seeds such intervals are too narrow. The curves show the validation set."
-)
 
-
-def interquartile_mean(values: list[float]) -> Estimate:
-    samples = np.random.default_rng(0).choice(sorted(values), (_RESAMPLES, len(values)))
-    low, high = np.percentile(trim_mean(samples, 0.25, axis=1), (2.5, 97.5))
-    return Estimate(float(trim_mean(values, 0.25)), float(low), float(high))
+Estimates = dict[str, dict[str, Estimate]]
 
 
 @dataclass(frozen=True, repr=False)
 class SweepSummary(Tabular):
-    """`runs` has one row per finished run, with its settings and grades."""
+    """The recipes of a sweep. A recipe is a trainer with all its settings but the seed.
+
+    Attributes:
+        folder: Where the sweep is.
+        runs: A row for each finished run, with its settings and its grades on validation.
+        failures: Why each run failed that did.
+        test_runs: Such rows with grades on the test set, for the recipes that have been chosen.
+    """
 
     folder: Path
     runs: tuple[Row, ...]
     failures: tuple[str, ...]
+    test_runs: tuple[Row, ...] = ()
 
-    def estimates(self) -> dict[str, dict[str, Estimate]]:
-        """The interquartile mean of each measure, by recipe."""
-        return {
-            recipe: {
-                measure: interquartile_mean([run[measure] for run in runs])
-                for measure in _COLUMNS
-                if runs[0][measure] is not None
-            }
-            for recipe, runs in self._by_recipe().items()
-        }
+    @property
+    def best(self) -> tuple[str, ...]:
+        """The recipe with the least regret on validation, for each game that the sweep has."""
+        return tuple(next(iter(ranking)) for ranking in self._rankings())
+
+    def estimates(self) -> Estimates:
+        """The interquartile mean of each measure on validation, by recipe."""
+        return _estimates(self.runs)
+
+    def test_estimates(self) -> Estimates:
+        """The same on the test set, for the `best` alone. These are the figures to report."""
+        best = self.best
+        return _estimates(run for run in self.test_runs if run["recipe"] in best)
 
     def plot(self) -> Figure:
-        groups = self._by_recipe().items()
+        """Each recipe's learning curves on validation: the interquartile mean of its runs."""
+        groups = _by_recipe(self.runs).items()
         return plot_learning_curves({r: [self.folder / run["run"] for run in g] for r, g in groups})
 
     def to_dict(self) -> dict[str, Any]:
-        recipes = {
-            recipe: {measure: estimate._asdict() for measure, estimate in estimates.items()}
-            for recipe, estimates in self.estimates().items()
+        """What `--json` prints. An open end of an interval is None."""
+
+        def plain(estimates: Estimates) -> dict[str, Any]:
+            return {r: {m: e.to_dict() for m, e in each.items()} for r, each in estimates.items()}
+
+        return {
+            "format_version": SWEEP_VERSION,
+            "split": "validation",
+            "recipes": plain(self.estimates()),
+            "best": self.best,
+            "test": plain(self.test_estimates()),
+            "runs": self.runs,
+            "test_runs": self.test_runs,
+            "failures": self.failures,
         }
-        about = {"recipes": recipes, "runs": self.runs, "failures": self.failures}
-        return {"format_version": SWEEP_VERSION, **about}
+
+    def verdict(self) -> str:
+        """Which recipe is best and how surely, in words."""
+        rankings, sentences = self._rankings(), []
+        for (best, ours), *others in (ranking.items() for ranking in rankings):
+            measure = "regret" if self._by_regret() else "ladder score"
+            game = f" for {rules_in(_by_recipe(self.runs)[best][0])}" * (len(rankings) > 1)
+            if not others:
+                sentences.append(f"{best} is the only recipe{game}.")
+                continue
+            second, theirs = others[0]
+            chance = probability_of_improvement(ours, theirs, lower_is_better=True)
+            sentences += [
+                f"The best recipe{game}, by {measure} on validation, is {best}. The chance that a "
+                f"run of it beats one of the next, {second}, is {chance:.0%}.",
+                "That is more than luck would explain."
+                if chance.low > 0.5
+                else "These runs do not settle which of the two is better.",
+            ]
+        return " ".join(sentences) or "No run has finished."
 
     def sections(self) -> list[Table | str]:
-        groups = self._by_recipe()
-        rows = [
-            [recipe, len(groups[recipe])]
-            + [shown(estimates.get(measure), spec) for measure, (_, spec) in _COLUMNS.items()]
-            for recipe, estimates in self.estimates().items()
-        ]
-        header = ["recipe", "runs", *(title for title, _ in _COLUMNS.values())]
-        table = Table("Interquartile mean over seeds [95% interval]", header, rows)
-        return [table, *(f"Failed: {failure}" for failure in self.failures)]
+        """The verdict, the tables for validation and for the test set, and any failures."""
+        return [*self._tables(), self.verdict(), *self._remarks()]
 
     def write_report(self) -> None:
+        """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
         write_json(self.folder / "summary.json", self.to_dict())
+        write_csv(self.folder / "runs.csv", self.runs)
+        sections: list[Section] = [*self._tables(), *self._remarks()]
         if self.runs:
-            write_csv(self.folder / "runs.csv", self.runs)
-        logs = {
-            recipe: [read_metrics(self.folder / run["run"]) for run in runs]
-            for recipe, runs in self._by_recipe().items()
-        }
-        sections: list[Any] = [*self.sections(), Curves("Learning curves", logs)]
-        write_page(self.folder / "report.html", "Kalah sweep", _METHOD, sections)
+            groups, estimates = _by_recipe(self.runs), self.estimates()
+            measure = "regret" if self._by_regret() else "score_depth_4"
+            logs = {
+                r: [read_metrics(self.folder / run["run"]) for run in groups[r]]
+                for r in self._order()
+            }
+            chart = {recipe: estimates[recipe][measure] for recipe in self._order()}
+            sections += [
+                Intervals(f"On validation: {_COLUMNS[measure][0]}", chart, "g"),
+                Curves(
+                    "Learning curves on validation: the interquartile mean of each recipe", logs
+                ),
+                what_was_trained(self.runs),
+                MEANINGS,
+            ]
+        write_page(self.folder / "report.html", "Kalah sweep", self.verdict(), sections)
 
-    def _by_recipe(self) -> dict[str, list[Row]]:
-        groups: dict[str, list[Row]] = {}
-        for run in self.runs:
-            groups.setdefault(run["recipe"], []).append(run)
-        return groups
+    def _by_regret(self) -> bool:
+        return all(run["regret"] is not None for run in self.runs)
+
+    def _rankings(self) -> list[dict[str, list[float]]]:
+        """For each game, its recipes from the best down, with their runs' shortfalls."""
+        games: dict[object, dict[str, list[float]]] = {}
+        by_regret = self._by_regret()
+        for recipe, runs in _by_recipe(self.runs).items():
+            shortfalls = [run["regret"] if by_regret else -run["ladder_score"] for run in runs]
+            games.setdefault(rules_in(runs[0]), {})[recipe] = shortfalls
+        return [
+            dict(sorted(recipes.items(), key=lambda item: interquartile_mean(item[1]).value))
+            for recipes in games.values()
+        ]
+
+    def _order(self) -> list[str]:
+        return [recipe for ranking in self._rankings() for recipe in ranking]
+
+    def _tables(self) -> list[Table]:
+        header, best = ["recipe", "runs", *(title for title, _ in _COLUMNS.values())], self.best
+        parts = {
+            "Validation, for choosing: interquartile mean of the runs [95% interval]": (
+                self.runs,
+                self.estimates(),
+            ),
+            "Test set, for reporting: the chosen recipe only": (
+                self.test_runs,
+                self.test_estimates(),
+            ),
+        }
+        tables = []
+        for title, (runs, estimates) in parts.items():
+            rows = [
+                [recipe + " (chosen)" * (recipe in best), sum(r["recipe"] == recipe for r in runs)]
+                + [shown(estimates[recipe].get(m), spec) for m, (_, spec) in _COLUMNS.items()]
+                for recipe in self._order()
+                if recipe in estimates
+            ]
+            tables += [Table(title, header, rows)] * bool(rows)
+        return tables
+
+    def _remarks(self) -> list[str]:
+        remarks = [f"Failed: {failure}" for failure in self.failures]
+        if earlier := sorted(_by_recipe(self.test_runs).keys() - set(self.best)):
+            remarks.append(
+                f"Chosen earlier, and so also graded on the test set: {'; '.join(earlier)}."
+            )
+        return remarks
+
+
+def _by_recipe(runs: Iterable[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for run in runs:
+        groups.setdefault(run["recipe"], []).append(run)
+    return groups
+
+
+def _estimates(runs: Iterable[Row]) -> Estimates:
+    return {
+        recipe: {
+            measure: interquartile_mean(values, 0, math.inf if measure == "regret" else 1)
+            for measure in _COLUMNS
+            if None not in (values := [run[measure] for run in group])
+        }
+        for recipe, group in _by_recipe(runs).items()
+    }
