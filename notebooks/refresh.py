@@ -1,6 +1,6 @@
 """Run the notebooks and store their outputs: `python notebooks/refresh.py [NOTEBOOK...]`.
 
-Progress bars and live widgets are left out, so that a reader without a kernel sees static boards.
+Progress bars and live widgets are left out, so that a reader without a kernel sees still pictures.
 """
 
 import sys
@@ -11,18 +11,30 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+
 
 def execute(notebook: nbformat.NotebookNode) -> None:
+    """Run the notebook in an empty folder, and keep the outputs that are worth storing."""
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(
-            notebook, timeout=300, record_timing=False, store_widget_state=False
+            notebook,
+            timeout=900,
+            record_timing=False,
+            store_widget_state=False,
+            coalesce_streams=True,
         )
         client.execute(cwd=folder)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+            cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
             for output in cell.outputs:
-                output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+                output.get("data", {}).pop(_WIDGET, None)
+
+
+def _is_progress(output: nbformat.NotebookNode) -> bool:
+    kinds = output.get("data", {})
+    return output.get("name") == "stderr" or (_WIDGET in kinds and "image/png" not in kinds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The widget in real JupyterLab, in headless Chromium on loopback."""
+"""The widget in real JupyterLab, in headless Chromium on loopback.
+
+One quick test runs by default, and the rest with `make test-slow`.
+"""
 
 import os
 import secrets
@@ -12,8 +15,8 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from kalah_env import Board
-from tests.reference import TRAP
+from kalah_env import Board, GameRecord
+from tests.reference import ROOT, TRAP
 
 CHROMIUM = shutil.which(os.environ.get("CHROMIUM", "chromium"))
 pytestmark = [
@@ -21,8 +24,9 @@ pytestmark = [
     pytest.mark.xdist_group("browser"),
 ]
 
-CELLS = [
-    """
+slow = pytest.mark.slow
+
+PLAY = """
 from kalah_agents import KalahWidget
 
 class Last:
@@ -31,39 +35,87 @@ class Last:
         return board.legal_actions[-1]
 
 KalahWidget(Last(), hint="minimax:depth=2", speed=50)
-""",
-    f'KalahWidget(record="start: {TRAP}\\ne f d", policy="random", speed=50)',
-]
+"""
+REPLAY = f'KalahWidget(record="start: {TRAP}\\ne f d", policy="random", speed=50)'
+STUCK = """
+import os, time
+from kalah_agents import KalahWidget
+
+def stuck(board):
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    os.remove("go")
+    return board.legal_actions[-1]
+
+KalahWidget(stuck, speed=50)
+"""
+
+
+class Lab:
+    """One JupyterLab page, with one notebook open at a time."""
+
+    def __init__(self, page, folder):
+        self.page, self.folder, self.path, self.sources = page, folder, None, None
+
+    def command(self, name, **arguments):
+        self.page.evaluate(
+            "async ([n, a]) => { await jupyterapp.commands.execute(n, a) }", [name, arguments]
+        )
+
+    def kernel(self, method):
+        session = "jupyterapp.shell.currentWidget.sessionContext"
+        self.page.evaluate(f"async () => {{ await {session}.{method} }}")
+
+    def open(self, notebook):
+        if self.path:
+            self.kernel("shutdown()")
+            self.page.evaluate("() => jupyterapp.shell.currentWidget.dispose()")
+        self.path, self.sources = self.folder / f"{secrets.token_hex(4)}.ipynb", None
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        nbformat.write(notebook, self.path)
+        self.command("docmanager:open", path=self.path.name)
+        self.page.get_by_text("| Idle").wait_for()
+
+    def run(self, *sources):
+        """The widgets of a notebook with these cells, which stays open for the next test."""
+        if sources != self.sources:
+            self.open(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))))
+            self.command("notebook:run-all-cells")
+            self.sources = sources
+        expect(self.page.locator(".kalah")).to_have_count(len(sources))
+        return self.page.locator(".kalah").all()
+
+    def cells(self):
+        model = "jupyterapp.shell.currentWidget.model.toJSON()"
+        return self.page.evaluate(f"() => {model}.cells.map(cell => [cell.cell_type, cell.source])")
 
 
 @pytest.fixture(scope="module")
-def page(tmp_path_factory):
+def lab(tmp_path_factory):
     folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, folder / "play.ipynb")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = [
         *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
         *("--expose-app-in-browser", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LanguageServerManager.autodetect=False",
     ]
-    private = {"JUPYTER_TOKEN": token, "JUPYTER_CONFIG_DIR": str(folder / "config")}
+    private = {f"JUPYTER_{kind}_DIR": str(folder / kind) for kind in ("CONFIG", "DATA")}
     command = [sys.executable, "-m", "jupyterlab", *options]
-    server = subprocess.Popen(command, cwd=folder, env=os.environ | private)
+    server = subprocess.Popen(
+        command, cwd=folder, env=os.environ | private | {"JUPYTER_TOKEN": token}
+    )
     try:
-        wait_for_port(port, server)
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=CHROMIUM)
             page = browser.new_page(viewport={"width": 1100, "height": 1500})
             page.set_default_timeout(120_000)
             expect.set_options(timeout=120_000)
-            page.goto(f"http://127.0.0.1:{port}/lab/tree/play.ipynb?token={token}")
-            page.get_by_text("| Idle").wait_for()
-            page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
-            expect(page.locator(".kalah")).to_have_count(2)
-            yield page
+            wait_for_port(port, server)
+            page.goto(f"http://127.0.0.1:{port}/lab?token={token}")
+            page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
+            yield Lab(page, folder)
     finally:
         server.terminate()
         server.wait(60)
@@ -79,6 +131,13 @@ def wait_for_port(port, server):
     pytest.fail("JupyterLab did not start")
 
 
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
 def shown(widget):
     expect(widget).to_have_attribute("data-busy", "false")
     return tuple(widget.evaluate("w => [...w.querySelectorAll('g')].map(g => +g.dataset.seeds)"))
@@ -88,17 +147,35 @@ def pit(widget, cell):
     return widget.locator(f'[data-cell="{cell}"] rect')
 
 
-def start_game(page, seat):
-    widget = page.locator(".kalah").first
+def click(widget, name):
+    widget.get_by_role("button", name=name, exact=True).click()
+
+
+def start_game(lab, seat):
+    widget = lab.run(PLAY, REPLAY)[0]
     shown(widget)
     widget.get_by_label("Your side in the next game").select_option(index=seat)
-    widget.get_by_role("button", name="New game").click()
+    click(widget, "New game")
     return widget
 
 
+def test_a_click_and_a_key_move_and_leave_the_notebook_alone(lab):
+    (widget,) = lab.run(PLAY)
+    cells = lab.cells()
+    click(widget, "New game")
+    shown(widget)
+    lab.page.keyboard.press("c")
+    assert shown(widget) == Board().play("c").cells
+    lab.page.keyboard.type("xx")
+    pit(widget, 5).click(force=True)
+    assert shown(widget) == GameRecord("cfF").final.cells
+    assert lab.cells() == cells
+
+
+@slow
 @pytest.mark.parametrize("seat", [0, 1])
-def test_a_whole_game_by_clicking(page, seat, tmp_path):
-    widget, board, extra_turns = start_game(page, seat), Board(), 0
+def test_a_whole_game_by_clicking(lab, seat):
+    widget, board, extra_turns = start_game(lab, seat), Board(), 0
     while not board.is_over:
         if board.player != seat:
             board = board.play(board.legal_actions[-1])
@@ -114,11 +191,11 @@ def test_a_whole_game_by_clicking(page, seat, tmp_path):
     serial = widget.get_attribute("data-serial")
     pit(widget, 7 * seat).click(force=True)
     assert (shown(widget), widget.get_attribute("data-serial")) == (board.cells, serial)
-    page.screenshot(path=tmp_path / "finished.png")
 
 
-def test_keys_undo_hint_dead_clicks_and_names(page):
-    widget = start_game(page, 0)
+@slow
+def test_keys_undo_hint_dead_clicks_and_names(lab):
+    widget = start_game(lab, 0)
     assert shown(widget) == Board().cells
     widget.press("c")
     assert shown(widget) == Board().play("c").cells
@@ -133,11 +210,36 @@ def test_keys_undo_hint_dead_clicks_and_names(page):
     expect(widget.locator(".kalah-player b")).to_have_count(0)
 
 
-def test_stepping_through_a_record_with_values_in_the_dark(page, tmp_path):
-    widget = page.locator(".kalah").last
+@slow
+def test_no_notebook_command_fires_but_save_and_escape(lab):
+    game, replay = start_game(lab, 0), lab.run(PLAY, REPLAY)[1]
+    cells, keyboard = lab.cells(), lab.page.keyboard
+    controls = [*game.locator("button:visible, select, input").all(), game, replay]
+    for control in [*controls, replay.locator(".kalah-moves button").first]:
+        control.focus()
+        for key in ("a", "b", "d", "d", "m", "x", "ArrowDown", "ArrowUp", "Shift+Enter"):
+            keyboard.press(key)
+        expect(control).to_be_focused()
+    assert lab.cells() == cells
+    game.get_by_role("button", name="Hint").focus()
+    saved = lab.path.read_text()
+    keyboard.press("Control+s")
+    until(lambda: lab.path.read_text() != saved)
+    keyboard.press("Escape")
+    expect(lab.page.locator(".jp-Cell").first).to_be_focused()
+    keyboard.press("b")
+    until(lambda: len(lab.cells()) == len(cells) + 1)
+    lab.sources = None
+
+
+@slow
+def test_stepping_through_a_record_with_values_in_the_dark(lab, tmp_path):
+    page, (game, widget) = lab.page, lab.run(PLAY, REPLAY)
+    before = shown(game)
     widget.get_by_label("Show values").click()
     expect(widget.locator(".kalah-best")).to_have_text("e 50%+4 best")
-    page.screenshot(path=tmp_path / "light.png")
+    widget.evaluate("() => document.activeElement.blur()")
+    widget.screenshot(path=tmp_path / "light.png")
     page.evaluate(
         "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
     )
@@ -148,3 +250,93 @@ def test_stepping_through_a_record_with_values_in_the_dark(page, tmp_path):
     assert shown(widget)[:7] == (0, 0, 0, 1, 0, 1, 22)
     widget.press("End")
     expect(widget.locator("svg")).to_contain_text("South wins 26–22")
+    assert shown(game) == before
+    lab.command("apputils:change-theme", theme="JupyterLab Light")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+@slow
+def test_quick_steps_all_count_and_a_narrow_window_fits(lab, tmp_path):
+    game = GameRecord.parse("c f B A d D a")
+    source = f"KalahWidget(record={' '.join(game.letters)!r}, policy='random')"
+    (widget,) = lab.run(f"from kalah_agents import KalahWidget\n{source}")
+    for _ in range(6):
+        widget.press("ArrowRight")
+    assert shown(widget) == game.boards[6].cells
+    widget.get_by_title("Move 2", exact=True).click()
+    assert shown(widget) == game.boards[2].cells
+    lab.command("application:toggle-left-area")
+    lab.page.set_viewport_size({"width": 400, "height": 900})
+    widget.get_by_label("Show values").click()
+    expect(widget.locator(".kalah-values")).to_be_visible()
+    fits = "w => [...w.querySelectorAll('*')].every(e => e.getBoundingClientRect().right <= 400)"
+    until(lambda: widget.evaluate(fits))
+    lab.page.screenshot(path=tmp_path / "narrow.png")
+    lab.page.set_viewport_size({"width": 1100, "height": 1500})
+
+
+@slow
+def test_solving_holds_up_nothing_and_can_be_stopped(lab, tmp_path):
+    hard = "KalahWidget('greedy', rules=Rules(6, 8), speed=50)"
+    imports = "from kalah_agents import KalahWidget\nfrom kalah_env import Rules\n"
+    widget, other = lab.run(imports + hard, hard)
+    for each in (widget, other):
+        each.get_by_label("Show values").click()
+        expect(each.locator(".kalah-working")).to_contain_text("Solving")
+    widget.press("a")
+    assert shown(widget)[0] < 8
+    expect(widget.locator(".kalah-values")).to_contain_text("solving…")
+    other.get_by_label("Show values").click()
+    expect(other.locator(".kalah-working")).to_be_hidden()
+    click(widget, "Stop")
+    expect(widget.locator(".kalah-values")).to_contain_text("not solved")
+    expect(widget).to_be_focused()
+    expect(lab.page.locator(".jp-OutputArea-child", has_text="nodes/s")).to_have_count(0)
+    lab.page.screenshot(path=tmp_path / "stopped.png")
+
+
+@slow
+def test_a_failing_policy_and_an_interrupt_leave_two_widgets_usable(lab, tmp_path):
+    stuck, failing = lab.run(STUCK, "KalahWidget(lambda board: 1 / 0, speed=50)")
+    for widget in (stuck, failing):
+        widget.press("a")
+    expect(failing.locator(".kalah-error")).to_contain_text("ZeroDivisionError")
+    expect(stuck.locator(".kalah-working")).to_contain_text("is thinking")
+    lab.page.screenshot(path=tmp_path / "failing.png")
+    failing.press("?")
+    failing.press("u")
+    assert shown(failing) == Board().cells
+    lab.command("notebook:interrupt-kernel")
+    expect(stuck.locator(".kalah-note")).to_have_text("Interrupted.")
+    assert shown(stuck) == Board().play("a").cells
+    click(stuck, "Try again")
+    until(lambda: (lab.folder / "go").touch() or stuck.locator(".kalah-moves *").count() == 2)
+    assert shown(stuck) == GameRecord("aF").final.cells
+    (lab.folder / "go").unlink(missing_ok=True)
+
+
+@slow
+@pytest.mark.parametrize("ending", ["restartKernel()", "shutdown()", "crash"])
+def test_a_lost_kernel_is_noticed_and_the_moves_can_be_copied(lab, ending, tmp_path):
+    crashing = STUCK.replace("time.sleep(0.01)", "time.sleep(2) or os._exit(1)")
+    (widget,) = lab.run(crashing if ending == "crash" else STUCK)
+    lab.sources = None
+    widget.press("c")
+    shown(widget)
+    if ending == "crash":
+        widget.press("f")
+        lab.page.get_by_role("dialog").get_by_role("button").last.click()
+    else:
+        lab.kernel(ending)
+    expect(widget.get_by_role("alert")).to_contain_text("was restarted")
+    moves = GameRecord.parse(widget.get_by_label("The game so far").input_value()).letters
+    assert moves == (("c", "f") if ending == "crash" else ("c",))
+    lab.page.screenshot(path=tmp_path / "lost.png")
+
+
+@slow
+def test_an_untrusted_notebook_shows_its_boards(lab, tmp_path):
+    lab.open(nbformat.read(ROOT / "notebooks/1-rules.ipynb", as_version=4))
+    expect(lab.page.locator(".jp-OutputArea img").first).to_be_visible()
+    expect(lab.page.locator(".jp-OutputArea", has_text="Board.parse")).to_have_count(0)
+    lab.page.screenshot(path=tmp_path / "untrusted.png")

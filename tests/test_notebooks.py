@@ -1,30 +1,86 @@
-"""The notebooks run."""
+"""The notebooks run, show their results to a reader without a kernel, and mark answers fairly."""
 
 import re
 
 import nbformat
+import numpy as np
 import pytest
 
 from notebooks.refresh import execute
 from tests.reference import ROOT
 
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 SMALL_BUDGETS = """
-minutes, games, budget = 0.02, 20, 2000
+minutes, games, budget, sims = 0.02, 20, 2000, 8
 start = "0,2,0,3,1,4/12/1,0,5,2,0,3/15 S"
 """
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem != "1-rules"))
+        for path in NOTEBOOKS
+    ],
+)
 def test_notebook(path):
     notebook = nbformat.read(path, as_version=4)
-    assert path.stat().st_size < 1_000_000
     for cell in notebook.cells:
-        assert cell.cell_type != "code" or cell.execution_count, "run notebooks/refresh.py"
-        assert not re.search(r"from kalah_\w+\.", cell.source), "use only the public API"
         if "parameters" in cell.metadata.get("tags", []):
             cell.source += SMALL_BUDGETS
     execute(notebook)
-    printed = [
-        output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    assert "Not quite" not in "".join(printed)
+    assert any(cell.outputs for cell in code_cells(notebook))
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_stored_outputs_show_in_an_untrusted_copy(path):
+    assert path.stat().st_size < 1_000_000
+    for cell in code_cells(nbformat.read(path, as_version=4)):
+        assert cell.execution_count, "run notebooks/refresh.py"
+        assert not re.search(r"from kalah_\w+\.", cell.source), "use only the public API"
+        for line in re.findall(r"^from kalah_\w+ import (?:\([^)]*\)|.*)", cell.source, re.M):
+            exec(line, {})
+        for output in cell.outputs:
+            kinds = output.get("data", {})
+            assert output.get("name") != "stderr"
+            assert output.output_type != "error"
+            assert not any("widget" in kind for kind in kinds)
+
+
+@pytest.fixture(scope="module")
+def lessons():
+    names = {}
+    exec(code_cells(nbformat.read(NOTEBOOKS[0], as_version=4))[0].source, names)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("score", [[23, 25], (23, 25), "23-25", "North 25, South 23", np.array([23, 25])], "25 23"),
+        ("last move", ["no", "No.", "n", False, "no, it is over"], "yes"),
+        ("full lap", [6, "6", "six", "6 seeds", 6.0], 5),
+        ("lone seed", [1, "One"], "none"),
+        ("capture", [7], 6),
+        ("skipping", ["b", "pit b", "South's B"], "B"),
+        ("extra move", ["yes", "Y", True], False),
+        ("sowing", ["B", " B.", "North's b"], "South's store"),
+    ],
+)
+def test_exercises_take_answers_as_typed_and_keep_their_solutions(
+    lessons, capsys, name, right, wrong
+):
+    def verdict(reply):
+        lessons["answer"](name, reply)
+        return capsys.readouterr().out
+
+    assert verdict(wrong) == f"Not quite. Try again; solution({name!r}) shows it.\n"
+    assert [verdict(reply) for reply in right] == ["Right!\n"] * len(right)
+    assert verdict(...) == verdict("pardon?")
+    assert verdict(...).startswith("Answer with")
+    lessons["solution"](name)
+    assert verdict(re.match("The answer: (.*)", capsys.readouterr().out)[1]) == "Right!\n"

@@ -1,8 +1,15 @@
+import sys
+import threading
+import time
+from types import SimpleNamespace
+
 import pytest
 from PIL import Image
 
 from kalah_agents import (
+    Bounds,
     KalahWidget,
+    Solution,
     analyze,
     evaluate,
     plot_game,
@@ -11,6 +18,8 @@ from kalah_agents import (
     save_gif,
 )
 from kalah_agents.play.frames import move_frames
+from kalah_agents.play.values import value_rows
+from kalah_agents.solver import storage
 from kalah_env import Board, GameRecord, Rules
 from tests.reference import DATA, TRAP, scattered_boards
 
@@ -68,6 +77,149 @@ def test_an_opponent_that_fails_is_shown():
     send(widget, "move", cell=0)
     assert "ZeroDivisionError" in widget.view["note"]
     assert not widget.view["waiting"]
+
+
+@pytest.fixture
+def live(monkeypatch):
+    """Widgets work in the background, as they do in a kernel."""
+    monkeypatch.setattr(KalahWidget, "_has_page", lambda _: True)
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+class Gated:
+    """A policy that thinks until it is let go."""
+
+    def __init__(self):
+        self.entered, self.gate, self.left = (threading.Event() for _ in range(3))
+
+    def act(self, board):
+        self.entered.set()
+        try:
+            while not self.gate.wait(0.01):
+                pass
+        finally:
+            self.left.set()
+        return board.legal_actions[0]
+
+
+def test_a_move_is_drawn_before_the_reply_and_a_late_reply_is_dropped(live):
+    bot = Gated()
+    widget = KalahWidget(bot)
+    send(widget, "move", cell=0)
+    assert (widget.view["moves"], widget.view["waiting"]) == (("a",), True)
+    assert "is thinking" in widget.progress["label"]
+    bot.entered.wait()
+    send(widget, "undo")
+    send(widget, "move", cell=1)
+    bot.gate.set()
+    until(lambda: not widget.view["waiting"])
+    assert widget.record.letters == ("b", "A")
+
+
+def test_stop_ends_a_policy_that_never_returns_and_the_game_goes_on(live):
+    bot = Gated()
+    widget = KalahWidget(bot)
+    send(widget, "move", cell=0)
+    bot.entered.wait()
+    send(widget, "stop")
+    view = widget.view
+    assert (view["note"], view["waiting"], view["can_resume"]) == ("Stopped.", False, True)
+    until(bot.left.is_set)
+    with pytest.raises(ValueError, match="has not replied"):
+        widget.play("A")
+    bot.gate.set()
+    send(widget, "resume")
+    widget.play("b")
+    assert widget.record.letters[:3] == ("a", "A", "b")
+
+
+def test_a_stopped_solve_shows_labelled_bounds(live):
+    widget = KalahWidget("random", rules=Rules(6, 8), show_values=True)
+    assert widget.view["values"][0]["margin"] == "solving…"
+    until(lambda: widget.progress["label"] == "Solving" and widget.view["values"][0]["probability"])
+    send(widget, "stop")
+    until(lambda: not widget.progress["label"])
+    assert widget.view["values"][0]["margin"].startswith("not solved")
+    cut_short = Solution(TRAP, Bounds(-2, 6), (*[None] * 3, *[Bounds(-2, 6)] * 2, None), None, 0, 0)
+    assert value_rows(TRAP, None, cut_short, False)[0]["margin"] == "not solved: between -2 and +6"
+    assert not widget.view["is_error"]
+    send(widget, "resume")
+    send(widget, "values", on=False)
+    assert (widget.view["values"], widget.progress["label"]) == ([], "")
+
+
+def test_a_table_is_built_with_progress_while_play_goes_on(live, monkeypatch, tmp_path, capsys):
+    gate, build = threading.Event(), storage.build_table
+
+    def slow_build(rules, seeds, advance):
+        shares = build(rules, seeds, lambda _: None)
+        advance(shares.size // 2 + 1)
+        gate.wait()
+        advance(shares.size - shares.size // 2 - 1)
+        return shares
+
+    monkeypatch.setattr(storage, "build_table", slow_build)
+    monkeypatch.setenv("KALAH_CACHE", str(tmp_path))
+    widget = KalahWidget("greedy", rules=Rules(4, 3), hint="search:nodes=1000")
+    send(widget, "hint")
+    until(lambda: widget.progress["percent"] == 50)
+    widget.play("b")
+    assert "table" in widget.progress["label"]
+    gate.set()
+    until(lambda: list(tmp_path.glob("*.bin")) and not widget.progress["label"])
+    assert widget.view["note"] == ""
+    assert capsys.readouterr().err == ""
+
+
+def test_failing_policies_leave_the_board_usable(live):
+    widget = KalahWidget("greedy", start=TRAP, policy=lambda board: sys.exit(3), show_values=True)
+    until(lambda: not widget.progress["label"])
+    assert "sys.exit(3)" in widget.view["note"]
+    assert [row["margin"] for row in widget.view["values"]] == ["-2", "+4"]
+    widget = KalahWidget(lambda board: 1 / 0)
+    with pytest.raises(ValueError, match="ZeroDivisionError"):
+        widget.play("a")
+    send(widget, "hint")
+    send(widget, "undo")
+    assert (widget.board, widget.view["note"]) == (Board(), "")
+
+
+def test_a_new_game_keeps_the_last_one_and_tells_the_bot():
+    calls = []
+    bot = SimpleNamespace(
+        act=lambda board: board.legal_actions[0], new_game=lambda: calls.append(1)
+    )
+    widget = KalahWidget(bot)
+    widget.play("a")
+    first = widget.record
+    send(widget, "new", seat=0, opponent=0)
+    send(widget, "new", seat=1, opponent=0)
+    assert ([game.letters for game in widget.games], len(calls)) == ([first.letters, ("a",)], 2)
+    send(widget, "undo")
+    assert widget.games == [first]
+
+
+def test_a_replay_opens_files_and_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    game = GameRecord("acbc", Board.parse("3,1,0/0/1,1,1/0 S"))
+    game.save("game-1.txt")
+    for source in ("game-1.txt", SimpleNamespace(record=game)):
+        widget = KalahWidget(record=source, show_values=True)
+        assert [row["margin"] for row in widget.view["values"]] == ["+1", "-3"]
+        for step in (1, 1, 1, -1):
+            send(widget, "step", move=step, serial=0)
+        assert widget.board == game.boards[2]
+    assert widget._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
+    with pytest.raises(ValueError, match="nothing was refuted"):
+        KalahWidget(record=SimpleNamespace(record=None))
+    with pytest.raises(FileNotFoundError, match="No such file"):
+        KalahWidget(record="game-2.txt")
 
 
 def test_gif(tmp_path):

@@ -1,7 +1,6 @@
 """A person's game against an agent: what the widget and the terminal share."""
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.games import ask
 from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.board import Move
@@ -10,41 +9,55 @@ HINT_AGENT = "search:ms=200"
 
 
 class Duel:
+    """A game from `start` between a person in `seat` and `opponent`; `adviser` gives the hints."""
+
     def __init__(self, opponent: Agent, seat: int, start: Board, adviser: AgentLike) -> None:
         self.opponent, self.seat = opponent, seat
-        self._adviser = make_agent(adviser, rules=start.rules)
+        self.adviser = make_agent(adviser, rules=start.rules)
         self._boards = [start]
         self._actions: list[int] = []
+        self._is_announced = False
 
     @property
     def board(self) -> Board:
+        """The present position."""
         return self._boards[-1]
 
     @property
     def record(self) -> GameRecord:
+        """The game so far."""
         names = ("You", self.opponent.name)[:: 1 - 2 * self.seat]
         return GameRecord(self._actions, self._boards[0], *names)
 
     @property
     def opponent_to_move(self) -> bool:
+        """Whether the game waits for the opponent."""
         return not self.board.is_over and self.board.player != self.seat
 
     @property
     def can_undo(self) -> bool:
+        """Whether the person has made a move."""
         return any(board.player == self.seat for board in self._boards[:-1])
 
     def play(self, move: Move) -> None:
+        """Make a move for whoever is to move."""
         self._actions.append(self.board.action(move))
         self._boards.append(self.board.play(move))
 
-    def opponents_move(self) -> int:
-        return int(ask(self.opponent, Positions([self.board]))[0])
+    def opponents_move(self, board: Board) -> int:
+        """The opponent's action in `board`, or an `AgentError`."""
+        if not self._is_announced:
+            self.opponent.begin_game()
+            self._is_announced = True
+        return int(self.opponent.answer(Positions([board]))[0])
 
-    def hint(self) -> int:
-        return self._adviser.act(self.board)
+    def hint(self, board: Board) -> int:
+        """The adviser's action in `board`, or an `AgentError`."""
+        return int(self.adviser.answer(Positions([board]))[0])
 
     def undo(self) -> None:
         """Take back the person's last sowing and all replies to it."""
+        self._is_announced = False  # What a bot remembers of the game no longer holds.
         while self.can_undo:
             del self._boards[-1], self._actions[-1]
             if self.board.player == self.seat:

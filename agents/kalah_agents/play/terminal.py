@@ -16,7 +16,7 @@ def play_in_terminal(duel: Duel) -> None:
     print(f"You are {SIDES[duel.seat]}, against {duel.opponent.name}. {_HELP}")
     while not duel.board.is_over:
         if duel.opponent_to_move:
-            _announce(duel, duel.opponents_move())
+            _announce(duel, duel.opponents_move(duel.board))
             continue
         print(f"\n{duel.board.picture()}")
         if not _take_turn(duel):
@@ -39,7 +39,7 @@ def _take_turn(duel: Duel) -> bool:
     choices = " ".join(map(board.letter, board.legal_actions))
     while (answer := ask(f"Your move ({choices}): ")) not in (None, "quit", "q", "exit"):
         if answer in ("hint", "?"):
-            print(f"Try {board.letter(duel.hint())}.")
+            print(f"Try {board.letter(duel.hint(board))}.")
         elif answer in ("undo", "u"):
             if duel.can_undo:
                 duel.undo()

@@ -1,47 +1,70 @@
 """The Jupyter board. Python owns the game and draws the frames; the page shows them."""
 
-from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import anywidget
 import traitlets
 
-from kalah_agents.agent import Agent
 from kalah_agents.evaluation.match import rules_of
-from kalah_agents.play.duel import HINT_AGENT, Duel
-from kalah_agents.play.frames import Frame, move_frames, still
+from kalah_agents.play.duel import HINT_AGENT
+from kalah_agents.play.session import Session, Setup
 from kalah_agents.players.spec import AgentLike, make_agent
-from kalah_agents.solver.perfect import shared_solver
-from kalah_env import Board, GameRecord, Rules
+from kalah_env import Board, GameRecord, IllegalMoveError, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number
-from kalah_env.pictures.svg import draw_svg
-from kalah_env.rules import SIDES, seat_number
+from kalah_env.record import RecordLike, as_record
+from kalah_env.rules import seat_number
 
 _OTHER_OPPONENTS = ("random", "greedy", "minimax:depth=4", "minimax:depth=8", "search:ms=100")
-_OVERLAY_SECONDS = 15
+_OPENING_SECONDS = 1.0
+
+
+class _HasRecord(Protocol):
+    @property
+    def record(self) -> GameRecord | None: ...
 
 
 class KalahWidget(anywidget.AnyWidget):
-    """Play `opponent` from `side`, or step through a `record`.
+    """A board for Jupyter: play an agent, or step through a game.
 
-    "Show values" sets the exact margin of each move beside the probabilities of `policy`, which
-    is the opponent unless given. `speed` scales the animation.
+    Args:
+        opponent: The agent to play, as `make_agent` takes it.
+        side: Yours: "south" or "north".
+        start: The position that games start from, as a `Board` or its text.
+        rules: The game; by default that of `start`, of `record` or of the agents.
+        record: A game to step through instead: a `GameRecord`, its text, the name of its file, or
+            a result that holds one, such as a refutation from `certify`.
+        policy: Whose probabilities stand beside the exact values; by default the opponent's.
+        show_values: Whether "Show values" is ticked at first.
+        hint: The agent that gives hints.
+        speed: How many times faster than usual moves are animated.
+        seed: Makes the agents' random choices repeatable.
+
+    >>> widget = KalahWidget("greedy")
+    >>> widget.play("c")
+    >>> widget.record.letters
+    ('c',)
     """
 
     _esm = Path(__file__).with_name("widget.js")
     _css = Path(__file__).with_name("widget.css")
+    _ipython_display_ = None  # That of ipywidgets 7 would hide the still picture.
+    _comm_id = traitlets.Unicode().tag(sync=True)
     view: Any = traitlets.Dict().tag(sync=True)
+    """What the page shows (internal)."""
+    progress: Any = traitlets.Dict().tag(sync=True)
+    """What is being worked out (internal)."""
 
     def __init__(
         self,
         opponent: AgentLike = "minimax:depth=4",
         side: str | int = "south",
         *,
-        start: Board | None = None,
+        start: Board | str | None = None,
         rules: Rules | None = None,
-        record: GameRecord | str | None = None,
+        record: RecordLike | _HasRecord | None = None,
         policy: AgentLike = None,
         show_values: bool = False,
         hint: AgentLike = HINT_AGENT,
@@ -49,146 +72,88 @@ class KalahWidget(anywidget.AnyWidget):
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        if record is not None and not isinstance(record, GameRecord):
-            record = GameRecord.parse(record, rules)
-        self._replay, self._cursor = record, 0
-        self._opponents = [make_agent(opponent, seed)]
-        self._policy = None if policy is None else make_agent(policy, seed)
-        agents = [*self._opponents, *filter(None, [self._policy])]
-        start = record.start if record else start or Board(rules_of(rules, *agents))
-        self._start = checked_board(start, rules)
-        rules_of(start.rules, *agents)
-        self._opponents += [make_agent(s, seed) for s in _OTHER_OPPONENTS if s != agents[0].name]
-        self._hint, self._speed = hint, positive_number("speed", speed)
-        self._show_values = show_values
-        self._begin(self._opponents[0], seat_number(side))
+        self._comm_id = self.model_id
+        replay = None if record is None else _game_in(record, rules)
+        opponents = [make_agent(opponent, seed)]
+        judged = None if policy is None else make_agent(policy, seed)
+        agents = [*opponents, *filter(None, [judged])]
+        start = Board.parse(start, rules) if isinstance(start, str) else start
+        start = replay.start if replay else start or Board(rules_of(rules, *agents))
+        rules_of(checked_board(start, rules).rules, *agents)
+        opponents += [make_agent(s, seed) for s in _OTHER_OPPONENTS if s != agents[0].name]
+        adviser, speed = make_agent(hint, seed, start.rules), positive_number("speed", speed)
+        setup = Setup(start, replay, opponents, judged, adviser, speed, show_values)
+        self._session = Session(setup, seat_number(side), partial(setattr, self), self._has_page())
+        self._is_opening = True
+        self._session.tasks.wait("reply", _OPENING_SECONDS)  # So that a still picture has it.
         self.on_msg(self._receive)
 
     @property
     def board(self) -> Board:
         """The position on show."""
-        return self._replay.boards[self._cursor] if self._replay else self._duel.board
+        return self._opened().board
 
     @property
     def record(self) -> GameRecord:
         """The game so far, or the one being stepped through."""
-        return self._replay or self._duel.record
+        return self._opened().record
+
+    @property
+    def games(self) -> list[GameRecord]:
+        """The earlier games in which you moved on this widget, and then `record`."""
+        return [*(duel.record for duel in self._session.duels[:-1]), self.record]
 
     def play(self, move: Move) -> None:
-        """Make your move, as a click does; the opponent replies."""
-        if self._replay:
+        """Make your move, an action from 0 or a pit's letter, and wait for the opponent's reply."""
+        session = self._session
+        if session.setup.replay:
             raise ValueError("this widget steps through a record; make one without it to play")
-        self._sow(self.board.action(move))
-        self._let_opponent_reply()
+        self._await_reply()
+        with session.lock:
+            if session.duels[-1].opponent_to_move:
+                raise IllegalMoveError(f"the opponent has not replied. {self.view['note']}")
+            session.sow(move)
+        self._await_reply()
+        if session.failure is not None and session.duels[-1].opponent_to_move:
+            raise session.failure
+
+    def close(self) -> None:
+        """Remove the widget from the page, and stop what it is working out."""
+        if hasattr(self, "_session"):
+            self._session.interrupt()
+        super().close()
+
+    def _has_page(self) -> bool:
+        return getattr(self.comm, "kernel", None) is not None
+
+    def _opened(self) -> Session:
+        """Code that makes a widget for North expects to find the opponent's first turn played."""
+        if self._is_opening:
+            self._await_reply()
+        return self._session
+
+    def _await_reply(self) -> None:
+        self._is_opening = False
+        try:
+            self._session.tasks.wait("reply")
+        except KeyboardInterrupt:
+            self._session.interrupt()
+            raise
+
+    def _receive(self, _widget: Any, message: Any, _buffers: Any) -> None:
+        self._is_opening = False
+        self._session.obey(message)
+        self.send({"done": message.get("id")})
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
-        return {
-            **data,
-            "text/plain": self.board.picture(),
-            "image/svg+xml": self.board.svg(),
-        }, metadata
+        board = self._session.board
+        pictures = {"image/svg+xml": board.svg(), "image/png": board._repr_png_()}
+        return {**data, "text/plain": board.picture(), **pictures}, metadata
 
-    def _begin(self, opponent: Agent, seat: int) -> None:
-        self._duel = Duel(opponent, seat, self._start, self._hint)
-        self._publish()
-        if not self._replay:
-            self._let_opponent_reply()
 
-    def _sow(self, action: int) -> None:
-        frames = list(move_frames(self.board, action))
-        self._duel.play(action)
-        self._publish(frames)
-
-    def _let_opponent_reply(self) -> None:
-        while self._duel.opponent_to_move:
-            self._sow(self._duel.opponents_move())
-
-    def _receive(self, _widget: Any, message: Any, _buffers: Any) -> None:
-        """Do what the page asks, unless it was looking at an older view."""
-        if message.get("serial") != self.view["serial"]:
-            return
-        try:
-            self._obey(message.get("type"), message)
-        except Exception as error:  # The kernel's own report of it would go unseen.
-            self._show_values = False
-            self._publish(note=str(error))
-
-    def _obey(self, command: str, message: dict[str, Any]) -> None:
-        playable = self._playable()
-        if command == "values":
-            self._show_values = bool(message["on"])
-            self._publish()
-        elif command == "seek" and self._replay:
-            target = min(max(int(message["move"]), 0), len(self._replay.actions))
-            is_next = target == self._cursor + 1
-            frames = move_frames(self.board, self._replay.actions[target - 1]) if is_next else ()
-            self._cursor = target
-            self._publish(frames)
-        elif command == "move" and message["cell"] in playable:
-            self.play(playable[message["cell"]])
-        elif command == "hint" and playable:
-            action = self._duel.hint()
-            origin = self.board.explain(action).origin
-            self._publish(note=f"Try {self.board.letter(action)}.", highlight=(origin,))
-        elif command == "new":
-            self._begin(self._opponents[message["opponent"]], seat_number(message["seat"]))
-        else:
-            if command == "undo":
-                self._duel.undo()
-            self._publish()
-
-    def _playable(self) -> dict[int, int]:
-        """The cells that may be clicked, and their actions."""
-        board = self.board
-        if self._replay or board.player != self._duel.seat:
-            return {}
-        return {board.explain(action).origin: action for action in board.legal_actions}
-
-    def _publish(
-        self, frames: Iterable[Frame] = (), note: str = "", highlight: tuple[int, ...] = ()
-    ) -> None:
-        board, record, duel = self.board, self.record, self._duel
-        waiting = not self._replay and duel.opponent_to_move and not note
-        names = record.south, record.north
-        self.view = {
-            "serial": self.view.get("serial", 0) + 1,
-            "frames": [
-                {"svg": draw_svg(*frame[:3]), "ms": frame.milliseconds / self._speed}
-                for frame in (*frames, still(board, highlight))
-            ],
-            "playable": [
-                {"cell": cell, "letter": board.letter(action), "action": action}
-                for cell, action in self._playable().items()
-            ],
-            "players": [f"{s}: {n}" if n else s for s, n in zip(SIDES, names, strict=True)],
-            "moves": record.letters,
-            "cursor": self._cursor if self._replay else len(record.actions),
-            "replay": self._replay is not None,
-            "waiting": waiting,
-            "note": f"{duel.opponent.name} is thinking…" if waiting else note,
-            "can_undo": duel.can_undo,
-            "seat": duel.seat,
-            "opponents": [agent.name for agent in self._opponents],
-            "opponent": self._opponents.index(duel.opponent),
-            "show_values": self._show_values,
-            "policy": (self._policy or duel.opponent).name,
-            "values": self._values() if self._show_values and not waiting else [],
-        }
-
-    def _values(self) -> list[dict[str, Any]]:
-        board = self.board
-        if board.is_over:
-            return []
-        probabilities = (self._policy or self._duel.opponent).probabilities(board)
-        solution = shared_solver(board.rules).solve(board, _OVERLAY_SECONDS)
-        return [
-            {
-                "letter": board.letter(action),
-                "probability": probabilities[action],
-                "margin": str(bounds),
-                "best": bounds.lower == solution.value.upper,
-            }
-            for action, bounds in enumerate(solution.action_values)
-            if bounds is not None
-        ]
+def _game_in(source: Any, rules: Rules | None) -> GameRecord:
+    game = getattr(source, "record", source)
+    if game is None:
+        raise ValueError("this result holds no game to step through: nothing was refuted")
+    return as_record(game, rules)

@@ -1,0 +1,255 @@
+"""What the widget shows, and how each command changes it."""
+
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from kalah_agents.agent import Agent, AgentError
+from kalah_agents.play.duel import Duel
+from kalah_agents.play.frames import Frame, move_frames, still
+from kalah_agents.play.tasks import Task, Tasks
+from kalah_agents.play.values import solve, value_rows
+from kalah_agents.solver.solution import Solution
+from kalah_env import Board, GameRecord
+from kalah_env.board import Move
+from kalah_env.pictures.svg import draw_svg
+from kalah_env.rules import SIDES, seat_number
+
+
+@dataclass
+class Setup:
+    """The widget's settings. With a `replay` it steps through that game."""
+
+    start: Board
+    replay: GameRecord | None
+    opponents: list[Agent]
+    policy: Agent | None
+    adviser: Agent
+    speed: float
+    show_values: bool
+
+
+class Session:
+    """The games on one widget. `publish(name, value)` sends the page its "view" or "progress"."""
+
+    failure: BaseException | None
+    """The error that the page shows, if any."""
+    _highlight: tuple[int, ...]
+    _probabilities: tuple[float, ...] | None
+    _solution: Solution | None
+
+    def __init__(
+        self, setup: Setup, seat: int, publish: Callable[[str, Any], None], in_background: bool
+    ) -> None:
+        self.setup, self._publish = setup, publish
+        self.lock = threading.RLock()
+        self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, in_background)
+        self.duels = [Duel(setup.opponents[0], seat, setup.start, setup.adviser)]
+        self._cursor = self._serial = 0
+        with self.lock:
+            self._arrive()
+
+    @property
+    def board(self) -> Board:
+        """The position on show."""
+        replay = self.setup.replay
+        return replay.boards[self._cursor] if replay else self.duels[-1].board
+
+    @property
+    def record(self) -> GameRecord:
+        """The game on show."""
+        return self.setup.replay or self.duels[-1].record
+
+    def obey(self, message: dict[str, Any]) -> None:
+        """Do what the page asks. A failure is shown there, as the kernel's report goes unseen."""
+        with self.lock:
+            try:
+                self._obey(message["type"], message)
+            except (Exception, KeyboardInterrupt) as error:
+                self._fail(error)
+
+    def sow(self, move: Move) -> None:
+        """Play for the side to move, and draw the move before anything else is worked out."""
+        frames = list(move_frames(self.board, self.board.action(move)))
+        was_ours = bool(self._playable())
+        self.duels[-1].play(move)
+        self._arrive(frames, extra_turn=was_ours and bool(self._playable()))
+
+    def interrupt(self, reason: str = "Interrupted") -> None:
+        """End whatever is being worked out. A stopped solve still brings its bounds."""
+        with self.lock:
+            if self.tasks.progress is not None:
+                self.tasks.stop()
+                self.tasks.drop("reply", "hint", "policy")
+                self._note, self.failure = f"{reason}.", None
+                self._show()
+
+    def _obey(self, command: str, message: dict[str, Any]) -> None:
+        replay, duel, playable = self.setup.replay, self.duels[-1], self._playable()
+        if command == "move" and message["serial"] == self._serial and message["cell"] in playable:
+            self.sow(playable[message["cell"]])
+        elif command in ("seek", "step") and replay:
+            self._seek(replay, int(message["move"]) + (self._cursor if command == "step" else 0))
+        elif command == "hint" and playable and "hint" not in self.tasks:
+            self._start("hint", "Looking for a hint", duel.adviser, duel.hint, self._suggest)
+        elif command == "undo" and self._can_undo():
+            if duel.can_undo:
+                duel.undo()
+            else:
+                self.duels.pop()
+            self._arrive()
+        elif command == "new" and not replay:
+            opponent, seat = self.setup.opponents[message["opponent"]], seat_number(message["seat"])
+            self.duels = [each for each in self.duels if each.can_undo]
+            self.duels.append(Duel(opponent, seat, self.setup.start, self.setup.adviser))
+            self._arrive(note="Undo brings the last game back." * (len(self.duels) > 1))
+        elif command == "values":
+            self.setup.show_values = bool(message["on"])
+            self.tasks.drop("policy", "solve")
+            if not self._awaits_reply():
+                self._note, self.failure = "", None
+            self._work_out()
+        elif command == "resume":
+            self._note, self.failure, self._solution = "", None, None
+            self._work_out()
+        elif command == "stop":
+            self.interrupt("Stopped")
+
+    def _seek(self, replay: GameRecord, move: int) -> None:
+        target = min(max(move, 0), len(replay.actions))
+        if target != self._cursor:
+            is_next = target == self._cursor + 1
+            frames = list(move_frames(self.board, replay.actions[target - 1])) if is_next else []
+            self._cursor = target
+            self._arrive(frames)
+
+    def _arrive(
+        self, frames: Iterable[Frame] = (), note: str = "", extra_turn: bool = False
+    ) -> None:
+        """A new position: all that was known or being worked out belongs to the last one."""
+        self.tasks.drop("reply", "hint", "policy", "solve")
+        self._serial += 1
+        self._note, self._extra_turn = note, extra_turn
+        self._highlight = ()
+        self.failure = self._probabilities = self._solution = None
+        self._work_out(frames)
+
+    def _work_out(self, frames: Iterable[Frame] = ()) -> None:
+        duel, policy = self.duels[-1], self._policy()
+        self._show(frames, starting=True)
+        if self._awaits_reply():
+            if "reply" not in self.tasks:
+                label = f"{duel.opponent.name} is thinking"
+                self._start("reply", label, duel.opponent, duel.opponents_move, self.sow)
+        elif self._shows_values():
+            if self._solution is None and "solve" not in self.tasks:
+                self._start("solve", "Solving", None, solve, self._learn("_solution"))
+            if self._probabilities is None and "policy" not in self.tasks:
+                label, learn = f"Asking {policy.name}", self._learn("_probabilities")
+                self._start("policy", label, policy, policy.probabilities, learn)
+            self._show()
+
+    def _start(
+        self,
+        kind: str,
+        label: str,
+        agent: Agent | None,
+        work: Callable[[Board], Any],
+        use: Callable[[Any], None],
+    ) -> None:
+        def finish(result: Any, error: BaseException | None) -> None:
+            if error is None:
+                use(result)
+            elif task.stop.is_set():
+                self._show()
+            elif agent is None or isinstance(error, AgentError):
+                self._fail(error)
+            else:
+                self._fail(AgentError.at(agent.name, board, error))
+
+        board = self.board
+        task = Task(label, agent, lambda: work(board), finish)
+        self.tasks.start(kind, task)
+
+    def _learn(self, attribute: str) -> Callable[[Any], None]:
+        def keep(result: Any) -> None:
+            setattr(self, attribute, result)
+            self._show()
+
+        return keep
+
+    def _suggest(self, action: int) -> None:
+        self._note, self.failure = f"Try {self.board.letter(action)}.", None
+        self._highlight = (self.board.explain(action).origin,)
+        self._show()
+
+    def _fail(self, error: BaseException) -> None:
+        name = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+        self._note, self.failure = f"{name}{error}"[:1000], error
+        self._show()
+
+    def _policy(self) -> Agent:
+        return self.setup.policy or self.duels[-1].opponent
+
+    def _awaits_reply(self) -> bool:
+        return not self.setup.replay and self.duels[-1].opponent_to_move
+
+    def _shows_values(self) -> bool:
+        return self.setup.show_values and not self.board.is_over and not self._awaits_reply()
+
+    def _can_undo(self) -> bool:
+        return self.duels[-1].can_undo or len(self.duels) > 1
+
+    def _playable(self) -> dict[int, int]:
+        """The cells that may be clicked, and their actions."""
+        board = self.board
+        if self.setup.replay or board.player != self.duels[-1].seat:
+            return {}
+        return {board.explain(action).origin: action for action in board.legal_actions}
+
+    def _show_progress(self) -> None:
+        label, fraction = self.tasks.progress or ("", None)
+        self._publish("progress", {"label": label, "percent": fraction and int(100 * fraction)})
+
+    def _show(self, frames: Iterable[Frame] = (), starting: bool = False) -> None:
+        """Publish the view. With `starting`, the tasks that the position needs are about to run."""
+        board, record, duel, setup = self.board, self.record, self.duels[-1], self.setup
+        waiting = self._awaits_reply() and (starting or "reply" in self.tasks)
+        solving = starting or "solve" in self.tasks
+        rows = (
+            value_rows(board, self._probabilities, self._solution, solving) * self._shows_values()
+        )
+        unsolved = any(row["margin"].startswith("not solved") for row in rows)
+        names = record.south, record.north
+        view = {
+            "serial": self._serial,
+            "frames": [
+                {"svg": draw_svg(*frame[:3]), "ms": frame.milliseconds / setup.speed}
+                for frame in (*frames, still(board, self._highlight))
+            ],
+            "playable": [
+                {"cell": cell, "letter": board.letter(action), "action": action}
+                for cell, action in self._playable().items()
+            ],
+            "extra_turn": self._extra_turn,
+            "players": [f"{s}: {n}" if n else s for s, n in zip(SIDES, names, strict=True)],
+            "moves": record.letters,
+            "record": str(record),
+            "cursor": self._cursor if setup.replay else len(record.actions),
+            "replay": setup.replay is not None,
+            "waiting": waiting,
+            "can_resume": unsolved or (self._awaits_reply() and not waiting),
+            "note": self._note,
+            "is_error": self.failure is not None,
+            "can_undo": self._can_undo(),
+            "seat": duel.seat,
+            "opponents": [agent.name for agent in setup.opponents],
+            "opponent": setup.opponents.index(duel.opponent),
+            "show_values": setup.show_values,
+            "policy": self._policy().name,
+            "mover": SIDES[board.player],
+            "values": rows,
+        }
+        self._publish("view", view)
+        self._show_progress()
