@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import kalah_agents
-from kalah_cli.options import NO_RULES, Json, RulesFlags, refuse_existing, show
+from kalah_cli.options import NO_RULES, Json, RulesFlags, show
+from kalah_cli.outputs import check_output
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.files import write_atomically
 
@@ -46,6 +47,6 @@ def book(*, out: Path, sowings: int = 8, rules: RulesFlags = NO_RULES) -> None:
     """
     from kalah_agents.solver.book import make_book
 
-    refuse_existing(out)
+    check_output(out)
     whole_number("sowings", sowings, 1, 20)
     write_atomically(out, make_book(kalah_agents.Solver(rules.over()), sowings))

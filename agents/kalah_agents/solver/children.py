@@ -23,7 +23,7 @@ class Tables(NamedTuple):
     endgame_shares: Shares
     transpositions: Ints
     work: Ints
-    pit_scores: Ints
+    scores: Ints
     endgame_seeds: int
 
 
@@ -109,7 +109,7 @@ def endgame_share(tables: Tables, child: int) -> int:
 def priority(rules: PackedRules, tables: Tables, child: int) -> int:
     """How early to try a child. Always positive, so that 0 can mark one as done."""
     work, pit = tables.work, pit_of(child)
-    score = order_score(rules, tables.pit_scores, work[at(child, ROW)], work[at(child, OTHER_ROW)])
+    score = order_score(rules, tables.scores, work[at(child, ROW)], work[at(child, OTHER_ROW)])
     with_extra_turn = score + _EXTRA_TURN + _EXTRA_TURN_PER_PIT * pit
     outlook = pick(work[at(child, AGAIN)], with_extra_turn, _PER_PIT * pit - score)
     return int((1 << 20) + UNIT * work[at(child, GAIN)] + outlook)

@@ -92,7 +92,7 @@ def look_ahead(
         swing = UNIT * work[at(child, GAIN)]
         sign, remaining = (1, depth) if again else (-1, depth - 1)
         if remaining == 0:
-            reply = estimated_value(rules, tables.pit_scores, row, other_row)
+            reply = estimated_value(rules, tables.scores, row, other_row)
             value = swing + sign * max(-UNIT * left, min(reply, UNIT * left))
         else:
             low, above = max(alpha, best), frame + FRAME

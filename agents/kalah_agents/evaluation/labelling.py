@@ -1,0 +1,253 @@
+"""Making a data set in a result folder: first all positions are drawn, then they are solved.
+
+The arrays fill up under other names, and a journal line follows each piece once it is on disk.
+They get their own names only when they are whole, so an unsolved row is never taken for a label.
+"""
+
+import itertools
+import math
+import tempfile
+import warnings
+import zlib
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kalah_agents.evaluation.dataset import (
+    DATASET_VERSION,
+    HEADER_FILE,
+    HEADER_KEYS,
+    Dataset,
+    array_forms,
+    positions_from,
+)
+from kalah_agents.evaluation.drawing import (
+    GAMES_PER_ROUND,
+    STAGES,
+    Round,
+    Sieve,
+    seeds_in_play,
+    stage_names,
+)
+from kalah_agents.evaluation.sampling import checked_most_in_play, solve_positions
+from kalah_agents.evaluation.suite import Suite, shipped_suites, suite_for
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.reporting.progress import progress_bar
+from kalah_env import Board, Positions, Rules
+from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.files import PathLike, replacing
+from kalah_env.rules import rules_or_default
+
+MAX_COUNT = 100_000_000
+_MAX_PER_GAME = 1000
+_LOOKED_UP_SEEDS = 20  # Up to here a label costs less than the game that its position is from.
+_SEARCHED_PER_TASK, _LOOKED_UP_PER_TASK = 50, 20_000
+_ROUNDS_PER_WORKER = 16  # Drawn before any is stored.
+_FEWEST_NEW = GAMES_PER_ROUND // 100  # If two rounds give fewer, the positions have run out.
+_ROUNDS, _LABELS = "rounds.jsonl", "labels.jsonl"
+
+
+def make_dataset(
+    count: int | None = None,
+    seed: int | None = None,
+    *,
+    rules: Rules | None = None,
+    stages: str | Iterable[str] | None = None,
+    most_in_play: int | None = None,
+    per_game: int | None = None,
+    exclude: Suite | PathLike | None = None,
+    out: PathLike | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    progress: bool = True,
+) -> Dataset:
+    """Draw positions as a suite's are drawn, and solve every move in each.
+
+    No two have the same pits, and none has the pits of a position in a shipped suite. Where the
+    games run out of new positions, it warns and gives fewer. Settings that are left out come from
+    `out`, if that was begun before.
+
+    Args:
+        count: How many positions.
+        seed: The same seed (by default 0) gives the same data, however the work is spread.
+        rules: The game; by default Kalah(6,4).
+        stages: Any of "opening", "middle game" and "endgame"; by default all.
+        most_in_play: Take only positions with at most this many seeds in pits.
+        per_game: The most positions to take from one game. By default 1, as in a suite, or all
+            where at most 20 seeds are in play.
+        exclude: A suite of your own, or its file, to keep out as well.
+        out: A folder to keep the data in. Run again, it goes on where it was stopped.
+        workers: Local processes; by default one a core.
+        ray: The address of a Ray cluster to work on instead, or "auto".
+        progress: Show progress on long work.
+
+    >>> data = make_dataset(100, seed=0, rules=Rules(4, 3), workers=1)
+    >>> len(data.positions), data.margins.shape
+    (100, (100, 4))
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = ResultFolder(out or scratch, HEADER_FILE, DATASET_VERSION, HEADER_KEYS)
+        if rules is None and folder.stored:
+            rules = Rules(**folder.stored["rules"])
+        rules = Board(rules_or_default(rules)).rules
+        if count is None and not folder.stored:
+            raise ValueError("say how many positions the data set is to have")
+        own_suite = None if exclude is None else suite_for(rules, exclude)
+        given = {
+            "rules": asdict(rules),
+            "count": _optional("count", count, 1, MAX_COUNT),
+            "seed": _optional("seed", seed, 0, MAX_SEED),
+            "stages": None if stages is None else stage_names(stages),
+            "most_in_play": None
+            if most_in_play is None
+            else checked_most_in_play(most_in_play, rules),
+            "per_game": _optional("per_game", per_game, 1, _MAX_PER_GAME),
+            "exclude": own_suite and _fingerprint(own_suite),
+        }
+        job = _Job(folder, rules, given, own_suite, progress)
+        pool = Workers(workers, ray)
+        if "size" not in folder.header:
+            with folder.writing(job.allocate), pool:
+                size = job.draw(pool)
+                job.label(pool, size)
+                job.finish(size)
+        data = Dataset.load(folder.path)
+        if len(data) < folder.header["count"]:
+            warnings.warn(f"the games gave only {len(data):,} such positions", stacklevel=2)
+        if out is None:  # Copies, as the scratch folder goes.
+            data = Dataset(
+                rules, data.observations.copy(), data.players.copy(), data.margins.copy()
+            )
+        return data
+
+
+def _optional(name: str, value: int | None, lowest: int, highest: int) -> int | None:
+    return None if value is None else whole_number(name, value, lowest, highest)
+
+
+def _fingerprint(suite: Suite) -> str:
+    boards = itertools.chain(suite.test.positions, suite.validation.positions, suite.drawn_openings)
+    return f"suite {zlib.crc32(' '.join(map(str, boards)).encode()):08x}"
+
+
+class _Job:
+    def __init__(
+        self,
+        folder: ResultFolder,
+        rules: Rules,
+        given: dict[str, Any],
+        own_suite: Suite | None,
+        progress: bool,
+    ) -> None:
+        self._folder, self._rules, self._progress = folder, rules, progress
+        defaults = {
+            "seed": 0,
+            "stages": STAGES,
+            "most_in_play": rules.total_seeds,
+            "exclude": "none",
+        }
+        per_game = given.pop("per_game")
+        settings = folder.settle(given, defaults)
+        if settings["exclude"] != "none" and not own_suite and "size" not in folder.header:
+            raise ValueError(f"{folder.path} was begun with a suite to exclude; give it again")
+        in_play = seeds_in_play(rules, settings["stages"], settings["most_in_play"])
+        if not in_play:
+            raise ValueError(
+                f"no position of the stages {settings['stages']} has at most "
+                f"{settings['most_in_play']} seeds in play"
+            )
+        is_cheap = max(in_play) <= _LOOKED_UP_SEEDS
+        default = {"per_game": _MAX_PER_GAME if is_cheap else 1}
+        per_game = folder.settle({"per_game": per_game}, default)["per_game"]
+        self._count: int = settings["count"]
+        self._first_round = Round(rules, settings["seed"], in_play, per_game, 0)
+        self._per_task = _LOOKED_UP_PER_TASK if is_cheap else _SEARCHED_PER_TASK
+        self._suites = [*shipped_suites(rules), *filter(None, [own_suite])]
+
+    def allocate(self) -> None:
+        """Make the unfinished arrays, unless the journals tell of work that is in them."""
+        if (self._folder.path / _ROUNDS).exists():
+            return
+        self._folder.save()  # First, as it marks the folder as ours.
+        for name, (dtype, shape) in array_forms(self._rules).items():
+            np.lib.format.open_memmap(self._file(name), "w+", dtype, (self._count, *shape))
+
+    def draw(self, pool: Workers) -> int:
+        """Store the positions, and return how many there are."""
+        sizes = [0, *(row["size"] for row in self._folder.rows(_ROUNDS, {"size": int}))]
+
+        def is_done() -> bool:
+            has_run_out = len(sizes) > 2 and sizes[-1] - sizes[-3] < _FEWEST_NEW
+            return has_run_out or sizes[-1] == self._count
+
+        if is_done():
+            return sizes[-1]
+        sieve = Sieve(self._suites)
+        for start, end in itertools.pairwise(sizes):
+            sieve.sift(self._positions(slice(start, end)))
+        options = {"initial": sizes[-1], "unit_scale": True}
+        with progress_bar("Drawing positions", self._count, self._progress, **options) as bar:
+            while not is_done():
+                first = len(sizes) - 1
+                per_round = max(1, sizes[-1] - sizes[-2]) if first else GAMES_PER_ROUND * 10
+                needed = math.ceil((self._count - sizes[-1]) / per_round)
+                numbers = range(first, first + min(needed, _ROUNDS_PER_WORKER * pool.count))
+                rounds = [self._first_round._replace(number=number) for number in numbers]
+                for _, drawn in sorted(pool.run(Round.draw, rounds), key=lambda pair: pair[0]):
+                    if is_done():
+                        break
+                    new = sieve.sift(drawn)[: self._count - sizes[-1]]
+                    if len(new):
+                        self._write("observations", sizes[-1], new.observation)
+                        self._write("players", sizes[-1], new.player)
+                    sizes.append(sizes[-1] + len(new))
+                    self._folder.append(_ROUNDS, [{"size": sizes[-1]}])
+                    bar.update(len(new))
+        return sizes[-1]
+
+    def label(self, pool: Workers, size: int) -> None:
+        """Solve the tasks that the journal does not have."""
+        if not size:
+            raise ValueError(f"games of {self._rules} give no such position outside the suites")
+        done = {row["start"] for row in self._folder.rows(_LABELS, {"start": int})}
+        starts = [start for start in range(0, size, self._per_task) if start not in done]
+        tasks = (self._positions(slice(s, min(s + self._per_task, size))) for s in starts)
+        options = {"initial": min(len(done) * self._per_task, size), "unit_scale": True}
+        with progress_bar("Solving positions", size, self._progress, **options) as bar:
+            for index, margins in pool.run(solve_positions, tasks):
+                self._write("margins", starts[index], margins)
+                self._folder.append(_LABELS, [{"start": starts[index]}])
+                bar.update(len(margins))
+
+    def finish(self, size: int) -> None:
+        """Give the arrays their names. After a kill, some may have them already."""
+        for name in array_forms(self._rules):
+            unfinished, whole = self._file(name), self._folder.path / f"{name}.npy"
+            if unfinished.exists() and size == self._count:
+                unfinished.replace(whole)
+            elif unfinished.exists():
+                with replacing(whole) as draft, draft.open("wb") as file:
+                    np.save(file, np.load(unfinished, mmap_mode="r")[:size])
+                unfinished.unlink()
+        self._folder.header["size"] = size
+        self._folder.save()
+        for journal in (_ROUNDS, _LABELS):
+            (self._folder.path / journal).unlink()
+
+    def _file(self, name: str) -> Path:
+        return self._folder.path / f"{name}.unfinished"
+
+    def _positions(self, rows: slice) -> Positions:
+        arrays = (np.load(self._file(name), mmap_mode="r") for name in ("observations", "players"))
+        return positions_from(self._rules, *(array[rows] for array in arrays))
+
+    def _write(self, name: str, start: int, rows: NDArray[Any]) -> None:
+        """The file is mapped only for the moment, so that memory does not grow with it."""
+        array = np.load(self._file(name), mmap_mode="r+")
+        array[start : start + len(rows)] = rows
+        array.flush()
