@@ -26,7 +26,9 @@ from tests.reference import DATA
 
 QUICK = {"games": 4, "positions": 0, "workers": 1}
 CLASS = """
-import os, sys
+import os, sys, threading
+
+LOCK = threading.Lock()
 
 def exits(board):
     sys.exit()
@@ -48,7 +50,8 @@ def first(board):
     return board.legal_actions[0]
 
 def last(board):
-    return board.legal_actions[-1]
+    with LOCK:  # So it cannot be pickled.
+        return board.legal_actions[-1]
 
 def dies(board):
     os._exit(7)
@@ -267,7 +270,7 @@ def test_identities_that_version_1_stored_still_match():
         "weights 4ab2ae48575d6b70, sims=3": [f"{DATA / 'alphazero-run-v2'}:sims=3"],
     }
     for identity, agents in released.items():
-        for entrant in Gate(None, False, False, False).enter(agents):
+        for entrant in Gate(None, False, False, False, False).enter(agents):
             assert identity in entrant.identities
 
 

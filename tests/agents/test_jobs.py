@@ -97,6 +97,21 @@ def test_a_lost_task_is_explained_and_the_others_finish(capfd):
     assert (output, "chatter" in errors) == ("", True)
 
 
+def test_what_a_stuck_task_started_ends_with_it():
+    def forks(_):
+        if not (child := os.fork()):
+            time.sleep(600)
+            os._exit(0)
+        announce(child, 0.1)
+        time.sleep(600)
+
+    with Workers(1, isolate=True) as workers:
+        ((_, child),) = workers.run(forks, [0], if_lost=lambda _, lost: lost.activity)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        orphan = psutil.Process(child)
+        wait_until(lambda: not is_running(orphan))
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_workers_end_with_their_parent(tmp_path, stop):
     code = """

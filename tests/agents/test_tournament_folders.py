@@ -15,6 +15,7 @@ from scipy.special import expit
 
 from kalah_agents import Suite, evaluate, load_tournament, run_tournament
 from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.reporting.plots import label
 from kalah_agents.tournament.ratings import ELO_PER_LOGIT, fit_ratings
 from kalah_env import Positions, Rules
 from tests.reference import DATA
@@ -94,7 +95,7 @@ def test_random_instalments_give_the_standings_of_a_single_run(tmp_path, monkeyp
     rng, append = random.Random(seed), ResultFolder.append
     field = ["random", "greedy", "minimax:depth=2", "minimax:depth=3", "mcts:sims=5"]
     rng.shuffle(field)
-    settings = {"games": rng.choice([2, 22, 44]), "seed": rng.randrange(9), "anchor": field[0]}
+    settings = {"games": rng.choice([20, 42, 44]), "seed": rng.randrange(9), "anchor": field[0]}
     settings |= {"positions": rng.randrange(60), "openings": rng.choice([0, 2, "drawn"])}
 
     def killed_at_random(folder, journal, rows):
@@ -113,7 +114,7 @@ def test_random_instalments_give_the_standings_of_a_single_run(tmp_path, monkeyp
 
     with monkeypatch.context() as patch:
         patch.setattr(ResultFolder, "append", killed_at_random)
-        instalment(field[:2], **settings | {"games": rng.choice([2, 30]), "positions": 7})
+        instalment(field[:2], **settings | {"games": rng.choice([20, 40]), "positions": 7})
         instalment([], **settings)
         for count in range(2, len(field)):
             flags = {name: value for name, value in settings.items() if rng.random() < 0.3}
@@ -234,6 +235,12 @@ def test_a_clean_sweep_has_a_one_sided_interval_and_repeats_count_once():
     )
     assert (many.distinct_games["a", "b"], many.cross_table) == (2, two.cross_table)
     assert many.lead.low < 0 < many.lead.high
+
+
+def test_a_long_name_in_a_picture_keeps_its_end_and_shows_the_cut():
+    assert label("short") == "short"
+    assert label("a " * 40 + "width=64", 12) == "a a a a a a\n… a width=64"
+    assert label("张" * 30, 12) == "张" * 6 + "\n…" + "张" * 5
 
 
 @pytest.mark.parametrize("pairs", [1, 10])

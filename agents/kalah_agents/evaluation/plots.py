@@ -5,13 +5,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kalah_agents.evaluation.analysis import Analysis
 from kalah_agents.evaluation.report_card import ReportCard
-from kalah_agents.reporting.plots import draw_estimates, literal, new_figure
+from kalah_agents.reporting.plots import draw_estimates, label, new_figure
 
 
 def plot_report_card(card: ReportCard) -> Figure:
-    """The ladder, and the blunder rate and regret by stage and by kind of best move."""
+    """A `card`'s ladder, and its blunder rate and regret by stage and by kind of best move."""
     figure, (ladder, blunders, regret) = new_figure(3, 11, 3.4)
-    figure.suptitle(literal(f"{card.agent}, with 95% intervals"))
+    figure.suptitle(f"{label(card.agent, 90)}, with 95% intervals")
     draw_estimates(ladder, {name: m.estimate for name, m in card.ladder.items()}, "Score")
     ladder.axvline(0.5, color="grey", linestyle=":")
     ladder.set_xlim(-0.03, 1.03)
@@ -25,7 +25,7 @@ def plot_report_card(card: ReportCard) -> Figure:
 
 
 def plot_game(analysis: Analysis) -> Figure:
-    """South's exact final margin after each move. Every step in the line is a mistake."""
+    """South's exact final margin after each move of an `analysis`. Every step is a mistake."""
     figure, (panel,) = new_figure(1, 9, 3.4)
     values = analysis.south_values
     panel.axhline(0, color="grey", linewidth=1)

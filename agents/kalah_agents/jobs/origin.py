@@ -63,6 +63,8 @@ def _is_own(module: Any) -> bool:
 def _own_source(item: Any) -> str | None:
     is_code = inspect.isfunction(item) or inspect.isclass(item)
     if is_code and _is_own(sys.modules.get(item.__module__)):
+        if item.__name__ == "<lambda>":  # Its source would be the whole line that it stands in.
+            return repr([item.__code__.co_names, *filter(_is_plain, item.__code__.co_consts)])
         with contextlib.suppress(OSError, TypeError, SyntaxError, tokenize.TokenError):
             tokens = tokenize.generate_tokens(io.StringIO(inspect.getsource(item)).readline)
             return " ".join(

@@ -6,9 +6,11 @@ tournament must name the bot at fault and play on.
 
 import contextlib
 import faulthandler
+import functools
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -74,8 +76,12 @@ class WorkerProcess:
         with self._lock:
             self._closed = True
             if self._child is not None:
-                _kill_family(self._child.pid)
-                self._child.wait()
+                self._end_child()
+
+    def _end_child(self) -> None:
+        child, self._child = self._child, None
+        with contextlib.suppress(OSError), child:
+            _kill_family(child.pid)
 
     def _attempt(self, request: bytes) -> Any:
         with self._lock:
@@ -86,6 +92,7 @@ class WorkerProcess:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
+                start_new_session=True,
             )
         assert child.stdin
         assert child.stdout
@@ -94,10 +101,11 @@ class WorkerProcess:
             _send(child.stdin, request)
             while (reply := pickle.load(child.stdout))[0] == "doing":
                 activity, deadline = reply[1]
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             overdue, status = deadline is not None and time.time() >= deadline, child.wait()
-            with self._lock, contextlib.suppress(OSError), child:
-                self._child = None
+            with self._lock:
+                if self._child is not None:
+                    self._end_child()
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             return Lost(activity, overdue, f"its process {how}")
         if reply[0] == "raised":
@@ -111,10 +119,13 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 
 def _kill_family(pid: int) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(pid)
-        for process in (*parent.children(recursive=True), parent):
-            with contextlib.suppress(psutil.NoSuchProcess):
+    """A worker leads a process group, which holds what it started even after it has died."""
+    with contextlib.suppress(psutil.NoSuchProcess, OSError):
+        if sys.platform != "win32":
+            os.killpg(pid, signal.SIGKILL)
+        else:
+            worker = psutil.Process(pid)
+            for process in (*worker.children(recursive=True), worker):
                 process.kill()
 
 
@@ -126,6 +137,10 @@ def _serve() -> None:
     os.dup2(_nowhere, 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    if sys.platform != "win32":  # A task's own forks must not hold the pipe open once it has died.
+        os.register_at_fork(
+            after_in_child=functools.partial(os.dup2, _nowhere, _to_parent.fileno())
+        )
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:

@@ -31,8 +31,8 @@ class Entrant(NamedTuple):
         identities: See `identities`. They tell whether a name still means the same agent.
         rules: The only rules it plays, or None.
         spec: The agent string it was made from, if any.
-        payload: The agent pickled with its weights and code; failing that, the agent itself.
-            None for a built-in one, which is made anew from `spec`.
+        payload: The agent pickled with its weights and code; failing that, `spec` or the
+            agent itself. None for a built-in one, which is made anew from `spec`.
         fault: Why it could not be built, if so.
     """
 
@@ -40,7 +40,7 @@ class Entrant(NamedTuple):
     identities: tuple[str, ...]
     rules: Rules | None
     spec: str | None
-    payload: bytes | Agent | None
+    payload: bytes | str | Agent | None
     fault: str | None = None
 
     def build(self) -> Agent:
@@ -58,12 +58,14 @@ class Gate(NamedTuple):
         rules: Those of the tournament, if they are known yet.
         allow_pickle: As for `make_agent`.
         travels: Whether they must be sent to other processes.
+        remote: Whether those are on other machines.
         timed: Whether a clock runs. If so, modules are imported where they can be stopped.
     """
 
     rules: Rules | None
     allow_pickle: bool
     travels: bool
+    remote: bool
     timed: bool
 
     def enter(self, agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> list[Entrant]:
@@ -99,13 +101,15 @@ class Gate(NamedTuple):
         if name is None:
             name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
             name = text if text and is_built_in(name) else name
-        return Entrant(str(name), identities(agent), agent.rules, text, self._payload(agent))
+        return Entrant(str(name), identities(agent), agent.rules, text, self._payload(agent, text))
 
-    def _payload(self, agent: Agent) -> bytes | Agent:
+    def _payload(self, agent: Agent, spec: str | None) -> bytes | str | Agent:
         try:
             unpacked(payload := dumps_by_value(agent))
             return payload
         except BOT_FAULTS as error:
+            if spec and module_of(spec) and not self.remote:
+                return spec
             if self.travels:
                 raise ValueError(
                     f"agent {agent.name!r} cannot be sent to a worker: {error}. It can play with "

@@ -79,7 +79,7 @@ def run_tournament(
             rules = Rules(**folder.stored["rules"])
         timed = folder.header["move_seconds"] is not None
         travels = not Workers(workers, ray, isolate=timed).in_this_process
-        gate = Gate(rules, allow_pickle, travels, timed)
+        gate = Gate(rules, allow_pickle, travels, ray is not None, timed)
         field = Field(folder, gate)
         for entrant in gate.enter(agents):
             field.add(entrant, may_rename=not isinstance(agents, Mapping))
