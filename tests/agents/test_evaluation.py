@@ -19,6 +19,7 @@ from kalah_agents.evaluation.comparison import compare
 from kalah_agents.evaluation.grading import Answers
 from kalah_agents.evaluation.statistics import paired_score
 from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
+from kalah_cli.match import compare as compare_command
 from kalah_env import Board, GameRecord, Positions, Rules
 from tests.reference import DATA, TRAP
 
@@ -76,6 +77,13 @@ def test_a_paired_difference_is_sharper_than_two_intervals():
     assert gap.low > 0
     assert "pretrained-ppo blunders less" in str(result)
     assert json.loads(json.dumps(result.to_dict()))["split"] == "validation"
+
+
+def test_the_compare_command(capsys):
+    compare_command("pretrained", "random", positions=200, json=True)
+    assert json.loads(capsys.readouterr().out)["differences"]["regret"]["high"] < 0
+    with pytest.raises(ValueError, match="no solved positions"):
+        compare("greedy", "random", rules=Rules(2, 2))
 
 
 def test_drawn_openings_come_from_the_suite():

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +19,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.stats import trim_mean
 
 from kalah_agents import evaluate, plot_learning_curves
+from kalah_agents.evaluation.validation import Validation
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep
@@ -80,10 +82,11 @@ class Guess(Trainer):
 
 @pytest.fixture
 def brief(monkeypatch):
-    """Leave out the pictures, which cost far more than these runs do."""
+    """Leave out the pictures and the curves' games, which cost far more than these runs do."""
     monkeypatch.setattr("kalah_train.runs.loop.save_figure", lambda *_: None)
     monkeypatch.setattr("kalah_train.runs.loop.plot_learning_curves", lambda *_: None)
     monkeypatch.setattr("kalah_agents.reporting.page._pictures", lambda _: {})
+    monkeypatch.setattr("kalah_train.runs.loop.Validation", partial(Validation, games=2))
 
 
 def figures(summary):
@@ -219,6 +222,15 @@ def test_a_rerun_reports_all_trains_what_is_missing_and_pools_nothing(tmp_path, 
     journal.write_text(journal.read_text().replace('"regret"', '"rgret"', 1))
     with pytest.raises(ValueError, match=r"line 1 of .*runs\.jsonl .* no 'regret'"):
         run_sweep(Guess, tmp_path)
+
+
+def test_an_edited_run_is_named_and_not_pooled(tmp_path, brief):
+    (run,) = run_sweep(Guess, tmp_path, [0], **QUICK).runs
+    config = tmp_path / run["run"] / "config.json"
+    config.write_text(config.read_text().replace('"width": 4', '"width": 5'))
+    (tmp_path / "runs.jsonl").unlink()
+    (failure,) = run_sweep(Guess, tmp_path, workers=1, width=5).failures
+    assert "config.json has width=5, but the run was trained with width=4" in failure
 
 
 def test_a_failed_run_loses_no_other_and_is_not_tried_for_ever(tmp_path, brief):
