@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -109,8 +110,9 @@ def _ingredients(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator
     elif isinstance(value, tuple):
         for item in value:
             yield from _ingredients(item, names, seen)
-    else:
-        yield repr(getattr(value, "_fields", value))
+    elif not isinstance(value, list | dict | set):  # No kernel can read these.
+        # An attribute may share its name with any global, so keep out what differs by process.
+        yield re.sub(r" at 0x\w+", "", repr(getattr(value, "_fields", value)))
 
 
 def _code_ingredients(code: CodeType, scope: dict[str, Any], seen: set[int]) -> Iterator[str]:

@@ -16,9 +16,11 @@ import numbers_of_mine
 from kalah_env.engine.jit import kernel
 from numbers_of_mine import FACTOR
 
+real = object()  # It has the name of an attribute below, and a new address each time.
+
 @kernel
 def scaled(number):
-    return FACTOR * number + numbers_of_mine.OFFSET
+    return FACTOR * number.real + numbers_of_mine.OFFSET
 """
 
 
@@ -29,11 +31,13 @@ def run_kernel(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "kernels_of_mine.py").write_text(KERNELS)
+    kept = []
 
     def run(factor=2, offset=0):
         (tmp_path / "numbers_of_mine.py").write_text(f"FACTOR, OFFSET = {factor}, {offset}")
         importlib.invalidate_caches()
         scaled = importlib.import_module("kernels_of_mine").scaled
+        kept.append(sys.modules["kernels_of_mine"].real)
         result = scaled(10), bool(scaled.stats.cache_misses)
         del sys.modules["kernels_of_mine"], sys.modules["numbers_of_mine"]
         return result
@@ -51,7 +55,7 @@ def test_old_code_does_not_run_after_a_failed_write(run_kernel, tmp_path, monkey
         raise OSError("No space left on device")
 
     run_kernel()
-    (tmp_path / "kernels_of_mine.py").write_text(KERNELS.replace("* number", "* number + 100"))
+    (tmp_path / "kernels_of_mine.py").write_text(KERNELS.replace("return", "return 100 +"))
     with monkeypatch.context() as patch:
         patch.setattr(cache.IndexDataCacheFile, "_save_data", full_disk)
         assert run_kernel() == (120, True)
