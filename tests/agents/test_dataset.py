@@ -209,3 +209,19 @@ def test_the_supervised_example_learns():
     players = make_agent(train(seen, epochs=8), rules=SMALL), make_agent("greedy")
     learnt, greedy = (examine(player, as_solved(data)[3000:]).grade() for player in players)
     assert learnt.regret.value < 0.7 * greedy.regret.value
+
+
+@pytest.mark.parametrize(
+    ("name", "most_in_play", "checked"),
+    [("4x3", 24, 24), ("6x4-standard", 48, 22), ("6x6", 48, 22)],
+)
+def test_the_shipped_suites_come_from_their_seeds(name, most_in_play, checked):
+    suite = Suite.load(ROOT / f"agents/kalah_agents/data/suite-{name}.json")
+    rules, rng = suite.rules, np.random.default_rng(suite.seed).spawn(2)[0]
+    boards = sampling.sample_boards(rules, 200, rng, most_in_play)
+    assert boards == list(suite.test.positions[:200])
+    late = np.array([rules.total_seeds - sum(board.scores) <= checked for board in boards])
+    margins = sampling.solve_positions(Positions(boards)[late])
+    assert late.sum() > 20
+    assert np.array_equal(margins, suite.test.margins[:200][late])
+    assert len(pits(suite.test.positions) | pits(suite.validation.positions)) == 3000

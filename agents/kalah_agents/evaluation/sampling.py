@@ -166,9 +166,12 @@ def _drawn_openings(
             if not fresh:
                 break
             seen.update(fresh)
-            results = dict(pool.run(_keep_draws, _chunks(fresh)))
-            drawn += [board for index in sorted(results) for board in results[index]]
-            bar.update(min(len(drawn), count) - bar.n)
+            chunks, at_once = _chunks(fresh), 2 * pool.count
+            while chunks and len(drawn) < count:
+                results = dict(pool.run(_keep_draws, chunks[:at_once]))
+                drawn += [board for index in sorted(results) for board in results[index]]
+                bar.update(min(len(drawn), count) - bar.n)
+                del chunks[:at_once]
     return tuple(drawn[:count])
 
 
