@@ -1,0 +1,72 @@
+"""The `certify` and `verify` commands."""
+
+import json as json_format
+import sys
+from pathlib import Path
+from typing import Any
+
+import kalah_agents
+from kalah_agents.players.spec import make_agent
+from kalah_agents.reporting.tables import RESULT_VERSION
+from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, refuse_existing, show
+from kalah_env.rules import SIDES
+
+
+def certify(
+    agent: str,
+    /,
+    *,
+    seat: str = "south",
+    goal: str = "win",
+    start: str | None = None,
+    save: Path | None = None,
+    budget: int = 3_000_000,
+    memory_mb: int = 750,
+    rules: RulesFlags = NO_RULES,
+    allow_pickle: AllowPickle = False,
+    json: Json = False,
+) -> None:
+    """Prove that a deterministic agent wins against every reply, or print a game that refutes it.
+
+    Args:
+        agent: An agent string.
+        seat: Where the agent sits: south or north.
+        goal: win, or draw for at least a draw.
+        start: A position such as "4,4,4,4,4,4/0/4,4,4,4,4,4/0 S".
+        save: A new file for the proved strategy, which 'kalah verify' checks.
+        budget: Positions to keep before giving up as undecided.
+        memory_mb: Megabytes to keep them in, likewise.
+    """
+    refuse_existing(save)
+    player = make_agent(agent, allow_pickle=allow_pickle)
+    board = rules.board(start, player.rules)
+    if save is not None:
+        save.parent.mkdir(parents=True, exist_ok=True)  # Fail now, not after the proof.
+    aim: Any = goal  # `certify` checks it, in any letter case.
+    proof = kalah_agents.certify(player, seat, aim, board, budget=budget, memory_mb=memory_mb)
+    show(proof, json)
+    if save is not None and proof.strategy is None:
+        print(f"Nothing was proved, so {save} was not written.", file=sys.stderr)
+    elif save is not None and proof.strategy is not None:
+        proof.strategy.save(save)
+
+
+def verify(file: Path, /, *, json: Json = False) -> None:
+    """Check a strategy file from the rules alone. A strategy that fails is an error.
+
+    Args:
+        file: A file written by 'kalah certify --save'.
+    """
+    strategy = kalah_agents.Strategy.load(file)
+    positions = strategy.verify(progress=True)
+    start, goal = strategy.start, strategy.goal
+    if json:
+        claim = {"start": str(start), "seat": strategy.seat, "goal": goal, "positions": positions}
+        print(
+            json_format.dumps({"format_version": RESULT_VERSION, "holds": True} | claim, indent=2)
+        )
+    else:
+        print(
+            f"Verified: with these moves {SIDES[strategy.seat]} gets at least a {goal} against "
+            f"every reply, from {start} in {start.rules} ({positions:,} positions)."
+        )

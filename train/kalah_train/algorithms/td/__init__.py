@@ -1,0 +1,1 @@
+"""Temporal-difference learning of look-up tables, by compiled self-play."""
