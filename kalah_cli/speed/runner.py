@@ -52,13 +52,17 @@ class Benchmark(Tabular):
     def sections(self) -> list[Table | str]:
         """The table, and a line about the machine."""
         rows = [
-            (name, f"{rate:,.0f}", peer, f"{other:,.0f}", f"{ratio:,.2f}")
+            (name, _rounded(rate), peer, _rounded(other), f"{ratio:,.2f}")
             if other
-            else (name, f"{rate:,.2f}", "-", "-", "-")
+            else (name, _rounded(rate), "-", "-", "-")
             for name, rate, peer, other, ratio in self.measurements
         ]
         header = ("what", "a second", "beside", "a second", "ratio")
         return [Table("Medians, on one thread unless stated", header, rows), self.machine]
+
+
+def _rounded(rate: float) -> str:
+    return f"{rate:,.{0 if rate >= 100 else 2}f}"
 
 
 def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: str) -> Benchmark:
@@ -106,7 +110,10 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
         mcts = ours.moves(f"mcts:sims={ours.SIMULATIONS}", ours.SIMULATIONS)
         yield Contest("mcts simulations", mcts, *beside("C++ MCTSBot", "mcts_simulations"))
     elif part == "solver":
-        yield Contest("Kalah(6,4) solved", ours.solve_from_scratch())
+        solve = ours.solve_from_scratch
+        yield Contest("Kalah(6,4) solved", solve())
+        yield Contest("Kalah(6,4) solved, 2 threads", solve(threads=2), "1 thread", solve())
+        yield Contest("Kalah(6,4) with every move's value and a line", solve(whole=True))
     elif part == "sizes":
         for games in (1, 16, 256, 4096, 65_536, 1 << 20):
             limit = "writing the outputs", ours.write_outputs(games)

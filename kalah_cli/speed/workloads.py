@@ -118,14 +118,18 @@ def sb3_learner(games: int, infos: Literal["empty", "shared"]) -> Workload:
     return lambda: len(envs.step(envs.sample_actions())[1])
 
 
-def solve_from_scratch() -> Workload:
-    """Kalah(6,4) from the start, with an empty transposition table and no book."""
+def solve_from_scratch(threads: int = 1, whole: bool = False) -> Workload:
+    """Kalah(6,4) from the start, with an empty transposition table and no book.
+
+    It finds the value alone, or with `whole` every move's value and a best line too.
+    """
     from kalah_agents.solver.solver import Solver
 
     keeps_table_open = Solver(progress=False)
 
     def run() -> int:
-        Solver(keeps_table_open.rules, progress=False).value(Board())
+        solver = Solver(keeps_table_open.rules, threads=threads, progress=False)
+        (solver.solve if whole else solver.value)(Board())
         return 1
 
     return run
