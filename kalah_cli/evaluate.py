@@ -5,6 +5,7 @@ from typing import cast
 import kalah_agents
 from kalah_agents.evaluation.suite import Split
 from kalah_agents.players.spec import make_agent
+from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
 
@@ -16,6 +17,7 @@ def evaluate(
     games: int = 1000,
     positions: int | None = None,
     split: str = "test",
+    hold: bool = False,
     seed: Seed = 0,
     against: tuple[str, ...] = (),
     openings: options.Openings = "4",
@@ -31,20 +33,23 @@ def evaluate(
         games: Games against each rung; 0 skips the ladder.
         positions: Grade only this many of the suite's positions.
         split: test, for figures that you report, or validation, for choosing between agents.
+        hold: Also try to prove that it keeps 30 won and 30 drawn starts. It takes minutes.
         against: An opponent to use in place of the ladder. Repeat it for more.
     """
-    player = make_agent(agent, allow_pickle=allow_pickle)
-    solved = kalah_agents.Suite.load(suite) if suite else None
-    card = kalah_agents.evaluate(
-        player,
-        games,
-        seed,
-        rules=rules.over(solved.rules if solved else player.rules),
-        ladder=[make_agent(spec, allow_pickle=allow_pickle) for spec in against]
-        or kalah_agents.LADDER,
-        openings=options.read_openings(openings),
-        suite=solved,
-        positions=positions,
-        split=cast(Split, split),
-    )
+    with output_to_stderr():
+        player = make_agent(agent, allow_pickle=allow_pickle)
+        solved = kalah_agents.Suite.load(suite) if suite else None
+        card = kalah_agents.evaluate(
+            player,
+            games,
+            seed,
+            rules=rules.over(solved.rules if solved else player.rules),
+            ladder=[make_agent(spec, allow_pickle=allow_pickle) for spec in against]
+            or kalah_agents.LADDER,
+            openings=options.read_openings(openings),
+            suite=solved,
+            positions=positions,
+            split=cast(Split, split),
+            hold=hold,
+        )
     show(card, json)

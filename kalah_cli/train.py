@@ -15,7 +15,11 @@ from kalah_cli import options
 from kalah_train import trainers
 from kalah_train.runs.config import RunConfig, item_kind, kind_of
 
-_SUMMARIES = {"ppo": "MaskablePPO.", "alphazero": "Search and self-play."}
+_SUMMARIES = {
+    "ppo": "MaskablePPO.",
+    "alphazero": "Search and self-play.",
+    "td": "Look-up tables, in a minute.",
+}
 
 train = App(
     name="train",
@@ -44,7 +48,10 @@ def training_command(trainer: str) -> Callable[..., int]:
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")
         print(f"Last validation: ladder score {last['ladder_score']:.2f}", end="")
         print(f", blunder rate {last['blunder_rate']:.1%}" if "blunder_rate" in last else "")
-        print(f"Learning curves: {out / 'curve.png'}")
+        if run.interrupted:
+            print("To go on, repeat the command with --resume.")
+        else:
+            print(f"Learning curves: {out / 'curve.png'}")
         consent = "" if trainer in trainers.CONFIGS else " --allow-pickle"
         print(f"Report card: kalah eval {shlex.quote(path_spec(out))}{consent}")
         if path_spec(out) != str(out):

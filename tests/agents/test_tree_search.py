@@ -45,7 +45,9 @@ def test_a_model_that_knows_nothing_solves_small_endgames_from_both_seats(value)
     boards = [TRAP, *late[:80]]
     boards += [board.swapped() for board in boards]
     judged, choices = (np.sign if value == "outcome" else int), 0
-    for board, action in zip(boards, TreeSearch(knows_nothing, 2000, value).act_batch(boards), strict=True):
+    for board, action in zip(
+        boards, TreeSearch(knows_nothing, 2000, value).act_batch(boards), strict=True
+    ):
         margins = move_margins(board.cells, board.player, "empty")
         legal = {judged(margin) for margin in margins if margin is not None}
         assert judged(margins[action]) == max(legal)
@@ -75,7 +77,9 @@ class Tiny(torch.nn.Module):
 
     def forward(self, observation):
         outputs = self.body(observation)
-        return outputs[:, :6].masked_fill(observation[:, :6] == 0, -torch.inf), outputs[:, 6:].tanh()
+        return outputs[:, :6].masked_fill(observation[:, :6] == 0, -torch.inf), outputs[
+            :, 6:
+        ].tanh()
 
 
 def test_a_module_searches_as_the_same_function_does():

@@ -3,6 +3,8 @@ from .algorithms.alphazero.trainer import AlphaZero
 from .algorithms.ppo.config import PPOConfig
 from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
+from .algorithms.td.config import TDConfig
+from .algorithms.td.trainer import TDTrainer
 from .callback import GraderCallback
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
@@ -21,6 +23,8 @@ __all__ = [
     "Run",
     "RunConfig",
     "SweepSummary",
+    "TDConfig",
+    "TDTrainer",
     "Trainer",
     "ppo_env",
     "ppo_settings",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import kalah_train
@@ -11,14 +10,19 @@ from kalah_env.checks import one_of
 from kalah_env.files import PathLike
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.ppo.config import PPOConfig
+from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.runs.config import RunConfig
 
 if TYPE_CHECKING:
     from kalah_train.runs.loop import Run
     from kalah_train.runs.trainer import Trainer
 
-CONFIGS: dict[str, type[RunConfig]] = {"ppo": PPOConfig, "alphazero": AlphaZeroConfig}
-_CLASSES = {"ppo": "PPO", "alphazero": "AlphaZero"}
+CONFIGS: dict[str, type[RunConfig]] = {
+    "ppo": PPOConfig,
+    "alphazero": AlphaZeroConfig,
+    "td": TDConfig,
+}
+_CLASSES = {"ppo": "PPO", "alphazero": "AlphaZero", "td": "TDTrainer"}
 
 
 def trainer_class(trainer: str | type[Trainer]) -> type[Trainer]:
@@ -86,11 +90,3 @@ def train_alphazero(
 ) -> Run:
     """`train("alphazero", out, ...)`. With `ray`, the cluster plays the games, a task an actor."""
     return train("alphazero", out, config, resume=resume, ray=ray, progress=progress, **settings)
-
-
-def config_class(trainer: str) -> type[RunConfig]:
-    return trainer_class(trainer).Config
-
-
-def trainer_function(trainer: str) -> Any:
-    return functools.partial(train, trainer)

@@ -7,6 +7,7 @@ from typing import Any
 
 from kalah_agents.evaluation.games import Openings, pair_count
 from kalah_agents.evaluation.grading import Grade, Mistake, examine
+from kalah_agents.evaluation.holding import HoldRate, hold_rate
 from kalah_agents.evaluation.match import (
     MATCH_COLUMNS,
     MatchResult,
@@ -14,7 +15,7 @@ from kalah_agents.evaluation.match import (
     rules_of,
 )
 from kalah_agents.evaluation.sampling import MAX_POSITIONS
-from kalah_agents.evaluation.statistics import Estimate
+from kalah_agents.evaluation.statistics import shown
 from kalah_agents.evaluation.suite import Split, Suite, suite_for
 from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
@@ -45,6 +46,8 @@ class ReportCard(Tabular):
     """The worst moves, worst first."""
     split: str = "test"
     """The part of the suite that was graded."""
+    hold: HoldRate | None = None
+    """How often it keeps a result against every reply, if that was asked for."""
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -58,6 +61,7 @@ class ReportCard(Tabular):
             "by_stage": {name: grade.to_dict() for name, grade in self.by_stage.items()},
             "by_kind": {name: grade.to_dict() for name, grade in self.by_kind.items()},
             "mistakes": [each._asdict() | {"board": str(each.board)} for each in self.mistakes],
+            "hold": self.hold and self.hold.to_dict(),
         }
 
     def sections(self) -> list[Table | str]:
@@ -76,6 +80,8 @@ class ReportCard(Tabular):
         if self.mistakes:
             rows = list(map(_mistake_row, self.mistakes))
             parts.append(Table("Worst mistakes", ("position", "played", "best"), rows))
+        if self.hold:
+            parts += self.hold.sections()
         if self.ladder:
             rows = [match.row() for match in self.ladder.values()]
             parts.append(Table("The ladder", MATCH_COLUMNS, rows))
@@ -94,6 +100,7 @@ def evaluate(
     positions: int | None = None,
     mistakes: int = 5,
     split: Split = "test",
+    hold: bool = False,
     progress: bool = True,
 ) -> ReportCard:
     """Grade an agent's moves against perfect play, and play it against a ladder of opponents.
@@ -109,6 +116,7 @@ def evaluate(
         positions: Grade only this many, which helps with slow agents.
         mistakes: How many of the worst moves to list.
         split: "test" for figures that you report, "validation" for choosing between agents.
+        hold: Add the `hold_rate`, which takes minutes and needs a deterministic agent.
         progress: Show progress on long work.
 
     >>> card = evaluate("greedy", games=0, split="validation", positions=500)
@@ -124,6 +132,9 @@ def evaluate(
     solved, split_name = suite_for(rules, suite), one_of("split", split, ("test", "validation"))
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
+    held = None
+    if hold:  # First, as it refuses some agents.
+        held = hold_rate(player, rules=rules, suite=solved, split=split, progress=progress)
     answers = examine(player, solved.split(split)[:count], progress) if solved else None
     starts = openings if isinstance(openings, int | str) else list(openings)
     matches: dict[str, MatchResult] = {}
@@ -137,11 +148,7 @@ def evaluate(
     if answers is None:
         return ReportCard(player.name, rules, matches, split=split_name)
     details = answers.by_stage(), answers.by_kind(), answers.worst_mistakes(mistakes)
-    return ReportCard(player.name, rules, matches, answers.grade(), *details, split_name)
-
-
-def shown(estimate: Estimate | None, spec: str) -> str:
-    return "-" if estimate is None else format(estimate, spec)
+    return ReportCard(player.name, rules, matches, answers.grade(), *details, split_name, held)
 
 
 def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:

@@ -24,7 +24,12 @@ MAX_SUITE_BYTES = 100 << 20
 ILLEGAL = -1000
 Split = Literal["test", "validation"]
 _DATA = Path(__file__).parents[1] / "data"
-_SHIPPED = {Rules(): "suite.json"}
+_SHIPPED = {
+    Rules(): "suite.json",
+    Rules(4, 3): "suite-4x3.json",
+    Rules(capture="standard"): "suite-6x4-standard.json",
+    Rules(6, 6): "suite-6x6.json",
+}
 
 
 @dataclass(frozen=True, eq=False)

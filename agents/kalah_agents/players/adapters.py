@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from kalah_agents.agent import Agent
+from kalah_agents.agent import Agent, blamed_on
 from kalah_agents.models.model import as_model, is_instance
 from kalah_agents.models.network import Network
 from kalah_agents.players.bots import CallableAgent
@@ -21,10 +21,11 @@ def is_sb3(candidate: Any) -> bool:
 
 def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
     if inspect.isclass(policy):
-        policy = policy()
+        with blamed_on(policy.__name__, "__init__()"):
+            policy = policy()
     if isinstance(policy, Agent):
         if seed is not None:
-            policy.seed(seed)
+            policy.reseed(seed)
         return policy
     if isinstance(policy, Network):
         return NetworkAgent(policy)

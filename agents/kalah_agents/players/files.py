@@ -6,14 +6,14 @@ from typing import Any
 from kalah_agents.agent import Agent
 from kalah_agents.models.network import Network
 from kalah_agents.models.onnx_model import OnnxModel
-from kalah_agents.models.weights import NETWORK, USER, WEIGHTS_FILE, Weights
+from kalah_agents.models.weights import NETWORK, NTUPLE, USER, WEIGHTS_FILE, Weights
 from kalah_agents.players.logits import ModelAgent
 from kalah_agents.players.networks import network_agent
 from kalah_agents.players.user_weights import user_agent
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Rules
 
-FILE_OPTIONS = ("sims", "value", "normalize")
+FILE_OPTIONS = ("sims", "depth", "ms", "value", "normalize")
 
 
 def agent_from_file(
@@ -31,6 +31,10 @@ def agent_from_file(
     weights = Weights.load(path)
     if weights.kind == NETWORK:
         return network_agent(Network.from_weights(weights), **_only(options, "a network", "sims"))
+    if weights.kind == NTUPLE:
+        from kalah_agents.players.tables import table_agent  # Importing it compiles the search.
+
+        return table_agent(weights, **_only(options, "an n-tuple network", "depth", "ms"))
     if weights.kind == USER and {"builder", "settings", "moves", "value"} <= weights.about.keys():
         return user_agent(weights, str(path), allow_pickle, **_only(options, "this run", "sims"))
     raise ValueError(f"{path} holds weights of a kind that this release does not know")

@@ -25,7 +25,7 @@ def choose_groups(rules: Rules, count: int) -> NDArray[np.uint8]:
     """
     caps = np.zeros((count, 2 * rules.pits + 2), np.uint8)
     for row, group in zip(caps, _groups(rules.pits), strict=False):
-        group = {cell: min(cap, rules.total_seeds) for cell, cap in group.items()}  # noqa: PLW2901
+        group = {cell: min(cap, rules.total_seeds) for cell, cap in group.items()}
         while math.prod(cap + 1 for cap in group.values()) > _TABLE_SIZE:
             group[max(group, key=group.__getitem__)] -= 1
         row[list(group)] = list(group.values())

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kalah_agents.models.ntuple import LANES, UNIT, Tables, block_indices, lane_index
 from kalah_agents.search.alphabeta import INFINITY, best_move_value, move_value
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
-from kalah_env.engine.chance import mix, random_pit
+from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, move, seeds_in
 
