@@ -26,8 +26,17 @@ class DQNConfig(RunConfig):
     epsilon: float = setting(0.2, "Share of moves played at random.", 0, 1)
 
 
+class Model(nn.Sequential):
+    """Action values as `(logits, value, action values)` in seeds, which a search can use."""
+
+    def forward(self, observation: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        values = 8 * super().forward(observation)
+        is_empty = observation[:, : values.shape[1]] == 0
+        return values, values.masked_fill(is_empty, -torch.inf).amax(1), values
+
+
 class DQN(Trainer):
-    Config = DQNConfig
+    Config, value = DQNConfig, "margin"
     saved = ("network", "target", "optimizer", "replay", "added")
 
     def __init__(self, config: DQNConfig) -> None:
@@ -78,4 +87,4 @@ class DQN(Trainer):
         return config.games, {"loss": loss.item()}
 
     def policy(self) -> nn.Module:
-        return self.network
+        return Model(self.network)

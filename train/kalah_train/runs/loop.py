@@ -5,7 +5,7 @@ import json
 import math
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,7 @@ from kalah_env.files import PathLike
 from kalah_train.runs import process
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
+from kalah_train.runs.meter import Meter
 from kalah_train.runs.state import as_arrays, as_tensors, flatten, restore
 from kalah_train.runs.trainer import Trainer
 
@@ -63,12 +64,16 @@ def run_training(
     resume: bool,
     ray: str | None,
     progress: bool,
+    meter: Meter | None = None,
 ) -> Run:
+    """A `meter` is filled in as the run goes, and its budget ends the run too."""
     with ExitStack() as stack:
         stack.enter_context(process.torch_threads(config.threads or min(cpu_count(), 4)))
         stack.enter_context(process.seeded_generators(config.seed))
         # Built and tried first, so that bad settings leave no folder behind.
-        loop = _Loop(kind(config), progress)
+        with meter.measuring() if meter else nullcontext():
+            trainer = kind(config)
+        loop = _Loop(trainer, progress, meter)
         if ray is not None:
             loop.trainer.cluster = stack.enter_context(Workers(1, ray))
         stack.enter_context(claimed(Path(out), CONFIG_FILE))
@@ -77,11 +82,12 @@ def run_training(
 
 
 class _Loop:
-    def __init__(self, trainer: Trainer, progress: bool) -> None:
+    def __init__(self, trainer: Trainer, progress: bool, meter: Meter | None) -> None:
         if not hasattr(trainer, "rng"):
             raise TypeError(f"{trainer.name} must call super().__init__(config)")
         self.trainer, self.config, self.progress = trainer, trainer.config, progress
         self.steps, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
+        self.meter = meter
         self.metrics: list[Metrics] = []
         self.best = trainer.weights()
         self.state()
@@ -108,7 +114,8 @@ class _Loop:
     def fraction(self) -> float:
         minutes, steps = self.config.minutes, self.config.steps
         by_time = self.seconds / 60 / minutes if minutes else 0.0
-        return float(min(1.0, max(by_time, self.steps / steps if steps else 0.0)))
+        by_sowings = self.meter.fraction if self.meter else 0.0
+        return float(min(1.0, max(by_time, by_sowings, self.steps / steps if steps else 0.0)))
 
     def run(self, interrupt: threading.Event) -> Run:
         losses: Metrics = {}
@@ -136,12 +143,19 @@ class _Loop:
         return Run(self.folder.path, self.steps, self.seconds, tuple(self.metrics), fraction < 1)
 
     def iterate(self, fraction: float) -> Metrics:
-        name, answer = self.trainer.name, self.trainer.iterate(fraction)
+        name, meter = self.trainer.name, self.meter
+        spent = meter.spent if meter else 0
+        with meter.measuring() if meter else nullcontext():
+            answer = self.trainer.iterate(fraction)
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise TypeError(
                 f"{name}.iterate must return (steps, a dict of figures), not {answer!r}"
             )
         self.steps += whole_number(f"the steps from {name}.iterate", answer[0], 0, MAX_SEED)
+        if meter:
+            meter.steps = self.steps
+            meter.stride = max(meter.stride, meter.spent - spent)
+            meter.refuse_overspending(name)
         losses = as_metrics(answer[1], self.metrics[0])
         for key, value in losses.items():
             if not math.isfinite(value):
@@ -157,6 +171,7 @@ class _Loop:
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
             self.best = self.trainer.weights()
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
+        clocks |= {"sowings": self.meter.spent} if self.meter else {}
         # A run from before CPU time was kept has none to go on from.
         self.metrics.append(
             {k: v for k, v in clocks.items() if not math.isnan(v)} | measures | losses
@@ -179,6 +194,7 @@ class _Loop:
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "metrics": self.metrics,
+            "meter": dataclasses.asdict(self.meter) if self.meter else None,
             "best": as_tensors(self.best.tensors),
             "best_about": json.loads(json.dumps(self.best.about)),
             "rng": self.trainer.rng.bit_generator.state,
@@ -190,6 +206,10 @@ class _Loop:
         self.steps, self.seconds, self.metrics = state["steps"], state["seconds"], state["metrics"]
         process.seed_generators(self.config.seed, self.steps)
         self.cpu_seconds = state.get("cpu_seconds", math.nan)
+        if self.meter:
+            if not state.get("meter"):
+                raise ValueError("its sowings were not counted")
+            vars(self.meter).update(state["meter"])
         if "rng" in state:
             self.trainer.rng.bit_generator.state = state["rng"]
             torch.set_rng_state(state["torch_rng"])

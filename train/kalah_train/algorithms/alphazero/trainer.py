@@ -17,6 +17,7 @@ from kalah_agents.players.imports import dumps_by_value
 from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Board, Positions
+from kalah_env.envs.common import count_sowings
 from kalah_env.positions import draw_key, live_positions
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
@@ -90,6 +91,7 @@ class AlphaZero(Trainer):
         config = self.config
         self._play()
         positions = config.games * config.rollout
+        count_sowings(positions)
         losses: dict[str, float] = {}
         for _ in range(max(1, round(positions * config.reuse / config.batch_size))):
             self.updates += 1

@@ -13,9 +13,11 @@ from kalah_agents.models.weights import Weights
 from kalah_agents.players.tables import TableAgent
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER, OWN
+from kalah_env.envs.common import count_simulated, count_sowings
 from kalah_env.positions import draw_key
 from kalah_train.algorithms.td import kernels
 from kalah_train.algorithms.td.config import TDConfig
+from kalah_train.algorithms.td.counting import look_aheads
 from kalah_train.algorithms.td.groups import choose_groups
 from kalah_train.runs.trainer import Trainer
 
@@ -108,6 +110,9 @@ class TDTrainer(Trainer):
         others = pool.map(play, edges[1:-1], edges[2:])
         play(edges[0], edges[1])
         list(others)
+        lengths = self._lengths[: len(starts)]
+        count_sowings(int(lengths.sum()))
+        count_simulated(look_aheads(config.rules.packed, self._games, lengths))
 
     def _learn(self, games: int, rate: float) -> tuple[int, float]:
         tables, lengths = self._network.tables, self._lengths[:games]
