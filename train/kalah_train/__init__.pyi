@@ -5,6 +5,10 @@ from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
 from .algorithms.td.config import TDConfig
 from .algorithms.td.trainer import TDTrainer
+from .benchmark.baselines import load_baselines
+from .benchmark.jobs import run_benchmark
+from .benchmark.result import BenchmarkResult
+from .benchmark.tasks import TASKS, Task
 from .callback import GraderCallback
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
@@ -15,8 +19,10 @@ from .trainers import train, train_alphazero, train_ppo
 
 __all__ = [
     "PPO",
+    "TASKS",
     "AlphaZero",
     "AlphaZeroConfig",
+    "BenchmarkResult",
     "GraderCallback",
     "KalahExtractor",
     "PPOConfig",
@@ -25,9 +31,12 @@ __all__ = [
     "SweepSummary",
     "TDConfig",
     "TDTrainer",
+    "Task",
     "Trainer",
+    "load_baselines",
     "ppo_env",
     "ppo_settings",
+    "run_benchmark",
     "run_sweep",
     "setting",
     "train",

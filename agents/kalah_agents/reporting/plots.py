@@ -127,8 +127,12 @@ def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> F
         runs = dict(
             zip(names if len(set(names)) == len(names) else map(str, folders), folders, strict=True)
         )
-    groups = [list(map(read_metrics, _folders(group))) for group in runs.values()]
-    labels = [label(str(name), 130) for name in runs]
+    return plot_logs({n: list(map(read_metrics, _folders(group))) for n, group in runs.items()}, x)
+
+
+def plot_logs(logs: Mapping[str, Sequence[Log]], x: str) -> Figure:
+    """The learning curves against `x` of each label in `logs`: its runs' interquartile mean."""
+    groups, labels = list(logs.values()), [label(str(name), 130) for name in logs]
     columns = min(3, max(1, 120 // (max(map(_width, labels), default=0) + 8)))
     lines = -(-len(labels) // columns) + "".join(labels).count("\n")
     figure, panels = new_figure(len(CURVES), 11, 3.3 + 0.22 * lines)

@@ -73,6 +73,8 @@ def run_training(
         # Built and tried first, so that bad settings leave no folder behind.
         with meter.measuring() if meter else nullcontext():
             trainer = kind(config)
+        if meter:
+            meter.refuse_overspending(kind.name)
         loop = _Loop(trainer, progress, meter)
         if ray is not None:
             loop.trainer.cluster = stack.enter_context(Workers(1, ray))

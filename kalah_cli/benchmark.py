@@ -1,0 +1,88 @@
+"""The `benchmark` command."""
+
+import sys
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+import kalah_train
+from kalah_agents.reporting.progress import output_to_stderr
+from kalah_cli import options
+from kalah_train.trainers import trainer_class
+
+
+def benchmark(
+    task: str,
+    trainer: str | None = None,
+    /,
+    *,
+    out: Path,
+    runs: int | None = None,
+    seed: int | None = None,
+    settings: Annotated[tuple[str, ...], Parameter(name="--set")] = (),
+    config: Path | None = None,
+    split: Literal["test", "validation"] | None = None,
+    agents: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    sowings: int | None = None,
+    allow_pickle: options.AllowPickle = False,
+    workers: options.WorkerCount = None,
+    ray: options.Ray = None,
+    gpus: float = 0,
+    json: options.Json = False,
+) -> int:
+    """Train on a fixed task and budget, and report the runs beside the shipped baselines.
+
+    Run it again with the same folder to resume or add runs. What is left out is then the folder's.
+
+    Args:
+        task: kalah-4x3-v1, kalah-6x4-v1, kalah-6x4-standard-v1 or kalah-6x6-v1.
+        trainer: ppo, alphazero, td or my_module:MyTrainer.
+        out: Folder for the runs and the report.
+        runs: Runs, each with its own seed (default 5).
+        seed: The first run's seed (default 0); the others count up from it.
+        settings: A setting of the trainer, such as width=64. Repeat it for more.
+        config: TOML file of the trainer's settings.
+        split: test (default), or validation for tuning, which leaves the test set alone.
+        agents: In place of a trainer: finished agents, one from each run of your own loop.
+        sowings: What each of those agents was trained on. It is marked as self-reported.
+        gpus: GPUs that each run reserves on Ray; a fraction shares one.
+    """
+    with output_to_stderr():
+        given = dict(map(_setting, settings))
+        if trainer is not None:
+            kind = trainer_class(trainer).Config
+            given = (kind.read(config) if config else {}) | kind.known(given)
+        elif config or given:
+            raise ValueError("settings are for a trainer; name one, or leave them out")
+        if "seed" in given:
+            raise ValueError("each run has its own seed; give the first with --seed")
+        result = kalah_train.run_benchmark(
+            task,
+            trainer,
+            out,
+            runs,
+            seed=seed,
+            split=split,
+            agents=agents,
+            sowings=sowings,
+            allow_pickle=allow_pickle,
+            workers=workers,
+            ray=ray,
+            gpus=gpus,
+            **given,
+        )
+    options.show(result, json)
+    print(f"Report: {out / 'report.html'}", file=sys.stderr)
+    return 1 if result.failures else 0
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not value.strip():
+        raise ValueError(f"cannot read --set {text!r}; write it like width=64")
+    try:
+        return name, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:  # A bare word, such as architecture=plain.
+        return name, value.strip()

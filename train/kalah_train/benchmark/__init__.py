@@ -1,0 +1,1 @@
+"""Fixed tasks, their shipped baselines, and running a trainer beside them."""

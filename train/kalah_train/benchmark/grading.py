@@ -1,0 +1,86 @@
+"""One agent's grades on a task, bare and with the allowance of search."""
+
+import contextlib
+import functools
+import os
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from kalah_agents.agent import Agent
+from kalah_agents.evaluation.grading import examine
+from kalah_agents.evaluation.leak import leak_warning
+from kalah_agents.evaluation.match import play_match
+from kalah_agents.jobs.journal import Row
+from kalah_agents.models.ntuple import NTupleNetwork
+from kalah_agents.players.logits import ModelAgent
+from kalah_agents.players.spec import AgentLike, make_agent, path_spec
+from kalah_agents.players.tables import TableAgent, TimedTableAgent
+from kalah_agents.search.mcts import MctsAgent
+from kalah_agents.search.minimax import MinimaxAgent
+from kalah_agents.search.puct import SearchSettings
+from kalah_agents.search.tree_search import TreeSearch
+from kalah_env import Positions
+from kalah_env.envs.common import sowings_simulated
+from kalah_train.benchmark.tasks import Task
+
+_TABLE_SEARCH = SearchSettings()
+
+
+def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[str, Agent]:
+    """The agent as it plays in each class. One with no values to search with is only bare."""
+    rules, spec = task.rules, path_spec(spec) if isinstance(spec, os.PathLike) else spec
+    agent = make_agent(spec, 0, rules, allow_pickle=allow_pickle)
+    if _is_search_alone(agent):
+        raise ValueError(f"{agent.name} is a search with no learnt model, so it fits neither class")
+    if isinstance(agent, TableAgent | TimedTableAgent):
+        model = functools.partial(_table_model, agent.network)
+        search = TreeSearch(model, task.simulations, "margin", rules=rules, settings=_TABLE_SEARCH)
+        return {"bare": TableAgent(agent.network), "search": search}
+    if isinstance(spec, str) and not isinstance(agent, TreeSearch):
+        with contextlib.suppress(ValueError):  # It has just opened, so it can only lack values.
+            agent = make_agent(f"{spec}:sims=1", 0, rules, allow_pickle=allow_pickle)
+    if not isinstance(agent, TreeSearch):
+        return {"bare": agent}
+    return {
+        "bare": ModelAgent(agent.model, agent.name, rules),
+        "search": TreeSearch(
+            agent.model, task.simulations, agent.value, rules=rules, settings=agent.settings
+        ),
+    }
+
+
+def grades(agents: dict[str, Agent], task: Task, split: str) -> Row:
+    """Columns such as `validation_bare_regret` and, if `split` is "test", `test_bare_regret`."""
+    row: Row = {}
+    leaks = []
+    for name, agent in agents.items():
+        answers, simulated = {}, sowings_simulated()
+        for part in dict.fromkeys(("validation", split)):
+            agent.reseed(0)
+            answers[part] = examine(agent, task.suite.split(part))  # type: ignore[arg-type]
+            samples = answers[part].samples()
+            for measure in ("blunder_rate", "regret"):
+                row[f"{part}_{name}_{measure}"] = float(samples[measure].mean())
+        if name == "bare" and sowings_simulated() > simulated:
+            raise ValueError(f"{agent.name} searches by itself; hand in its TreeSearch instead")
+        if split == "test":
+            row[f"test_{name}_ladder_score"] = _ladder_score(agent, task)
+            leaks.append(leak_warning(answers["test"], answers["validation"]))
+    return row | {"leak": next(filter(None, leaks), None)}
+
+
+def _ladder_score(agent: Agent, task: Task) -> float:
+    options: Any = {"rules": task.rules, "openings": task.opening_sowings, "progress": False}
+    return fmean(play_match(agent, rung, task.games, 0, **options).score for rung in task.ladder)
+
+
+def _is_search_alone(agent: Agent) -> bool:
+    if isinstance(agent, MinimaxAgent):
+        return agent.depth > 1
+    return isinstance(agent, MctsAgent) or type(agent).__module__.startswith("kalah_agents.solver")
+
+
+def _table_model(tables: NTupleNetwork, positions: Positions) -> tuple[Any, Any]:
+    return np.zeros(positions.action_mask.shape, np.float32), tables.values(positions)
