@@ -10,9 +10,7 @@ import sys
 import torch
 from torch import nn
 
-from kalah_agents import Encoder, evaluate
-from kalah_agents.evaluation.dataset import Dataset
-from kalah_agents.evaluation.labelling import make_dataset
+from kalah_agents import Dataset, Encoder, evaluate, make_dataset
 from kalah_env import Rules
 
 

@@ -43,13 +43,13 @@ def build_app(arguments: Sequence[str] = ()) -> App:
         suppress_keyboard_interrupt=False,
     )
     for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
-        command: str | App = f"kalah_cli.{target}"
         if arguments[:1] == [name] == ["train"] and ":" in (trainer := "".join(arguments[1:2])):
             from kalah_cli.train import training_command
 
-            command = App(name=name)  # A user's trainer has flags of its own.
-            command.command(training_command(trainer), name=trainer, help="Your own trainer.")
-        app.command(command, name=name, help=summary, sort_key=order)
+            own = app.command(App(name=name))  # A user's trainer has flags of its own.
+            own.command(training_command(trainer), name=trainer, help="Your own trainer.")
+        else:
+            app.command(f"kalah_cli.{target}", name=name, help=summary, sort_key=order)
     return app
 
 

@@ -30,7 +30,7 @@ def test_search_with_a_blank_network_finds_the_best_move(settings):
         assert solver.action_values(board)[action] == solver.value(board)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("trainer", ["ppo", "alphazero"])
 def test_stored_weights_give_the_outputs_they_gave(trainer, version):
     stored = json.loads((DATA / f"outputs-v{version}.json").read_text())

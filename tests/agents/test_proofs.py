@@ -5,8 +5,6 @@ import zlib
 
 import numpy as np
 import pytest
-import reference
-from reference import DATA, TRAP
 
 from kalah_agents import Suite, exploit, make_agent
 from kalah_agents.evaluation.certificate import certify
@@ -14,6 +12,8 @@ from kalah_agents.evaluation.holding import early_starts, hold_rate
 from kalah_agents.evaluation.strategy import Strategy
 from kalah_agents.evaluation.suite import SolvedPositions
 from kalah_env import Board, Positions, Rules
+from tests import reference
+from tests.reference import DATA, TRAP
 
 SMALL = Rules(3, 3)
 BOARDS = [
@@ -87,7 +87,7 @@ def test_a_strategy_with_any_losing_move_fails_the_checker(tmp_path):
             if margin is None or margin <= 0:
                 moves = content["moves"] | {position: "abc"[pit]}
                 path.write_text(json.dumps(content | {"moves": moves}))
-                with pytest.raises(ValueError, match="cannot win|no move for|empty"):
+                with pytest.raises(ValueError, match=r"cannot win|no move for|empty"):
                     Strategy.load(path).verify()
                 changed += margin is not None
     assert changed > 2
@@ -137,7 +137,7 @@ def undeclared_coin(board):
     "agent", ["random", "minimax:depth=2", "search:ms=1", undeclared_coin, Remembering]
 )
 def test_agents_that_are_no_function_of_the_position_are_refused(agent):
-    with pytest.raises(ValueError, match="random|remembers"):
+    with pytest.raises(ValueError, match=r"random|remembers"):
         certify(agent)
 
 

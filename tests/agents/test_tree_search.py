@@ -40,9 +40,9 @@ def test_exact_values_never_blunder_whatever_the_logits(value, sims):
 
 @pytest.mark.parametrize("value", ["outcome", "margin"])
 def test_a_model_that_knows_nothing_solves_small_endgames_from_both_seats(value):
-    openings = Positions.openings(3000, sowings=(25, 60), seed=0)
+    openings = Positions.openings(40_000, sowings=(25, 60), seed=0)
     late = [b for b in dict.fromkeys(openings) if 41 <= sum(b.scores) <= 44 and max(b.scores) < 25]
-    boards = [TRAP, *late[:80]]
+    boards = [TRAP, *[board for board in late if len(board.legal_actions) > 1][:80]]
     boards += [board.swapped() for board in boards]
     judged, choices = (np.sign if value == "outcome" else int), 0
     for board, action in zip(

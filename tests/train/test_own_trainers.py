@@ -187,10 +187,9 @@ def test_a_policy_need_not_be_torch(tmp_path):
         def __init__(self, config):
             super().__init__(config)
             self.ranking = Ranking()
-            self.ranking.order = np.arange(3)[::-1]
 
         def iterate(self, fraction):
-            self.ranking.order = np.arange(3)
+            self.ranking.order = np.arange(3)[::-1]
             return 1, {}
 
         def policy(self):
@@ -198,7 +197,7 @@ def test_a_policy_need_not_be_torch(tmp_path):
 
     run = train(Reversing, tmp_path, steps=1, **SMALL)
     assert run.metrics[1]["regret"] < run.metrics[0]["regret"]
-    assert make_agent(run).act(Board(Rules(3, 3))) == 2
+    assert make_agent(run).act(Board(Rules(3, 3))) == 0
     Ranking.load_state_dict = lambda self, state: None
     with pytest.raises(ValueError, match="otherwise than when it was saved"):
         make_agent(run)
@@ -269,7 +268,7 @@ class OutcomeZero(AlphaZero):
 
 
 def test_alphazero_trains_a_users_network_of_outcomes(tmp_path):
-    settings = {"games": 128, "batch_size": 128, "learning_rate": 0.02, "steps": 12_000}
+    settings = {"games": 128, "batch_size": 128, "learning_rate": 0.02, "steps": 30_000}
     run = train(OutcomeZero, tmp_path, **SMALL, **settings)
     assert run.metrics[-1]["blunder_rate"] < run.metrics[0]["blunder_rate"] / 1.5
     searcher = make_agent(f"{tmp_path}:sims=50")

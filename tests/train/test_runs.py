@@ -169,7 +169,7 @@ def test_bad_settings(settings, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("version", "architecture"), [(1, "plain"), (2, "gated")])
+@pytest.mark.parametrize(("version", "architecture"), [(1, "plain"), (2, "gated"), (3, "gated")])
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_stored_runs_resume(trainer, version, architecture, tmp_path):
     folder = shutil.copytree(DATA / f"{trainer}-run-v{version}", tmp_path / "run")

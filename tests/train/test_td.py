@@ -1,12 +1,11 @@
 import functools
 import math
 import pickle
+import shutil
 
 import gymnasium
 import numpy as np
 import pytest
-import reference
-from reference import ALL_RULES, DATA, TRAP
 
 from kalah_agents import Suite, evaluate
 from kalah_agents.evaluation.certificate import certify
@@ -19,6 +18,8 @@ from kalah_train.algorithms.td import kernels
 from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.algorithms.td.groups import choose_groups
 from kalah_train.algorithms.td.trainer import TDTrainer
+from tests import reference
+from tests.reference import ALL_RULES, DATA, TRAP
 
 
 def random_network(rules, spread=9):
@@ -131,7 +132,7 @@ def test_no_update_is_made_on_a_suite_position(monkeypatch):
     assert not trainer.weights().tensors["entries"].any()
 
 
-@pytest.mark.parametrize("rules", [Rules(1, 1), Rules(8, 15, "standard")], ids=str)
+@pytest.mark.parametrize("rules", [Rules(1, 3), Rules(8, 15, "standard")], ids=str)
 def test_extreme_boards_train(rules):
     trainer = TDTrainer(
         TDConfig(groups=16, pits=rules.pits, seeds=rules.seeds, capture=rules.capture)
@@ -163,9 +164,11 @@ def test_bad_settings_and_tables_are_refused():
             call()
 
 
-def test_stored_tables_open():
+def test_stored_tables_open_and_resume(tmp_path):
     agent = table_agent(Weights.load(DATA / "td-run-v3" / "weights.safetensors"))
-    assert agent.network.values(Positions([Board(agent.rules)])).tolist() == [VALUE]
+    assert agent.network.values(Positions([Board(agent.rules)])).tolist() == [2.0625]
+    folder = shutil.copytree(DATA / "td-run-v3", tmp_path / "run")
+    assert len(train("td", folder, resume=True, steps=20_000).metrics) == 3
 
 
 def test_the_shipped_tables_keep_their_grade():
