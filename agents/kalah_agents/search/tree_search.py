@@ -13,6 +13,7 @@ from kalah_agents.search.puct import SearchResult, SearchSettings
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, positive_number, whole_number
 from kalah_env.engine.batch import Ints
+from kalah_env.envs.common import count_simulated
 from kalah_env.positions import live_positions
 from kalah_env.rules import rules_or_default
 
@@ -74,6 +75,7 @@ class TreeSearch(Agent):
             none = np.empty((0, positions.rules.pits), np.float32)
             return SearchResult(none, none.astype(np.int32), np.empty(0, np.int64))
         roots = live_positions(positions, self.rules)
+        count_simulated(len(roots) * self.sims)
         return puct.search(roots, self.model, self.sims, self.settings, self.value, self.name)
 
     def choose(self, positions: Positions) -> Ints:
