@@ -45,7 +45,7 @@ from kalah_train import (
     setting,
     train,
 )
-from kalah_train.algorithms.alphazero.soap import Soap
+from kalah_train.algorithms.soap import Soap
 from tests.reference import DATA, ROOT
 from tests.train.test_runs import TINY, checkpoint
 

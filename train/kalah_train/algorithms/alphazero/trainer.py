@@ -22,8 +22,8 @@ from kalah_env.positions import draw_key, live_positions
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.alphazero.replay import Replay
-from kalah_train.algorithms.alphazero.soap import Soap
 from kalah_train.algorithms.layers import export_network, hidden_layers
+from kalah_train.algorithms.soap import Soap
 from kalah_train.runs.trainer import Trainer
 
 _WARM_UP_UPDATES = 30

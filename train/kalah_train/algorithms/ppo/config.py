@@ -1,9 +1,10 @@
 """The settings of `kalah train ppo`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from kalah_agents.players.imports import is_import_name
+from kalah_env.checks import one_of
 from kalah_train.algorithms.config import NetworkConfig
 from kalah_train.runs.config import setting
 
@@ -17,6 +18,9 @@ class PPOConfig(NetworkConfig):
 
     trainer: ClassVar[str] = "ppo"
     default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
+    former_defaults: ClassVar[dict[str, Any]] = NetworkConfig.former_defaults | {
+        "optimizer": "adam"
+    }
 
     opponents: tuple[str, ...] = setting(
         ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 4, 6))),
@@ -35,6 +39,7 @@ class PPOConfig(NetworkConfig):
     rollout: int = setting(16, "Steps per game between updates.", 1, 256)
     batch_size: int = setting(1024, "Steps per update.", 2, 1 << 18)
     epochs: int = setting(2, "Passes over each rollout.", 1, 100)
+    optimizer: str = setting("adam", "soap, which learns more from each step, or adam.")
     learning_rate: float = setting(2e-3, "First rate; it falls to 0 over the budget.", 0, 1)
     gamma: float = setting(1.0, "Discount per step.", 0, 1)
     gae_lambda: float = setting(0.5, "Lambda of the advantage estimate.", 0, 1)
@@ -43,6 +48,7 @@ class PPOConfig(NetworkConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        vars(self)["optimizer"] = one_of("optimizer", self.optimizer, ("soap", "adam"))
         if not self.opponents:
             raise ValueError(f"opponents is empty; name some agents, or '{SELF}'")
         if self.games * self.rollout > MAX_ROLLOUT_STEPS:

@@ -16,6 +16,7 @@ from kalah_agents.models.torch_encoding import Encoder
 from kalah_env import KalahVecEnv, Rules
 from kalah_train.algorithms.layers import hidden_layers
 from kalah_train.algorithms.ppo.config import SELF, PPOConfig
+from kalah_train.algorithms.soap import Soap
 
 
 class KalahExtractor(BaseFeaturesExtractor):
@@ -123,6 +124,8 @@ def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
         policy |= {"optimizer_kwargs": {"eps": 1e-5, "fused": True}}
     else:
         policy |= {"net_arch": [config.width] * config.layers, "activation_fn": nn.ReLU}
+    if config.optimizer == "soap":
+        policy |= {"optimizer_class": Soap, "optimizer_kwargs": {"weight_decay": 0.0}}
     return {
         "learning_rate": lambda remaining: rate * max(remaining, 0.0),
         "n_steps": config.rollout,
