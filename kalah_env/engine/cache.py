@@ -16,7 +16,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import serialize
+from numba.core import serialize, sigutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.cpu import CPUTargetOptions
 from numba.core.runtime import rtsys
@@ -47,8 +47,9 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, sig: Any, codegen: Any) -> str:
         machine = numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
-        fields = [getattr(argument, "fields", None) for argument in sig]  # Of named tuples.
-        parts = repr((sig, fields, machine)), *_ingredients(self._dispatcher, (), set())
+        arguments, _ = sigutils.normalize_signature(sig)  # It may come as text.
+        fields = [getattr(argument, "fields", None) for argument in arguments]  # Of named tuples.
+        parts = repr((arguments, fields, machine)), *_ingredients(self._dispatcher, (), set())
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

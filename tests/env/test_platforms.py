@@ -170,3 +170,15 @@ def test_replacing_a_file_that_windows_holds_open_loses_nothing(tmp_path, monkey
     files.remove_drafts(tmp_path)
     kept = Path(str(failure.value).rpartition(" is in ")[2])
     assert (target.read_text(), kept.read_text()) == ("old", "new")
+
+
+def test_recursive_kernels_are_compiled_only_once(python):
+    code = """
+import contextlib, sys
+from kalah_agents import make_agent
+from kalah_env import Board
+with contextlib.redirect_stderr(sys.stdout):
+    print(make_agent("pretrained-td:depth=6").act(Board()))
+"""
+    python(code)
+    assert python(code) == "2"

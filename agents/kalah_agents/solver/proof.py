@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kalah_agents.models import ntuple
 from kalah_agents.solver.children import (
     AGAIN,
     FIRST_CHILD,
@@ -31,6 +32,7 @@ from kalah_agents.solver.children import (
     priority,
     take_best_child,
 )
+from kalah_agents.solver.estimate import UNIT
 from kalah_agents.solver.transpositions import probe, store
 from kalah_env.engine.batch import Ints
 from kalah_env.engine.jit import inline, kernel
@@ -49,6 +51,9 @@ BUSY_SLOTS = 1 << 12
 _SPLIT_SEEDS = 2  # Paths spread only this far above the endgame table, where subtrees are larger.
 _NOT_PUT_OFF = 1 << 24
 _KNOWN_BOUND_BONUS = 35
+# Learnt values join the move order this far above the endgame table, where they repay their time.
+# Beyond a safe surplus over the target, a better move is no easier to prove.
+_LEARNT_SEEDS, _LEARNT_WEIGHT, _SAFE_SURPLUS = 11, 3 * UNIT // 4, 12
 _CHECK_EVERY = 127  # Odd, so that it falls on both paths.
 
 
@@ -83,7 +88,7 @@ def _known_share(tables: Tables, child: int, target: int) -> tuple[int, bool, in
 
 
 @inline
-def _consult_tables(rules: PackedRules, tables: Tables, frame: int) -> None:
+def _consult_tables(rules: PackedRules, tables: Tables, learnt: ntuple.Tables, frame: int) -> None:
     """Settle the children that the tables decide, and order the others."""
     work = tables.work
     best, target, pits = 0, work[at(frame, _TARGET)], work[at(frame, _ENDGAME_PITS)]
@@ -102,6 +107,16 @@ def _consult_tables(rules: PackedRules, tables: Tables, frame: int) -> None:
     while pits:
         child, pits = next_child(frame, pits)
         work[at(child, ORDER)] += priority(rules, tables, child)
+        if work[at(frame, _SEEDS)] >= tables.endgame_seeds + _LEARNT_SEEDS and len(learnt[1]):
+            work[at(child, ORDER)] += _learnt_priority(work, learnt, frame, child)
+
+
+@inline
+def _learnt_priority(work: Ints, learnt: ntuple.Tables, frame: int, child: int) -> int:
+    value = ntuple.table_value(learnt, work[at(child, ROW)], work[at(child, OTHER_ROW)])
+    needed = 2 * work[at(frame, _TARGET)] - work[at(frame, _SEEDS)] - work[at(child, GAIN)]
+    surplus = pick(work[at(child, AGAIN)], value, -value) - ntuple.UNIT * needed
+    return int(min(surplus, ntuple.UNIT * _SAFE_SURPLUS) * _LEARNT_WEIGHT // ntuple.UNIT)
 
 
 @inline
@@ -181,16 +196,16 @@ def start_proof(
 
 
 @kernel
-def continue_proof(rules: PackedRules, tables: Tables, busy: Ints) -> int:
+def continue_proof(rules: PackedRules, tables: Tables, learnt: ntuple.Tables, busy: Ints) -> int:
     """A lower bound on the share of at least the target, or an upper bound below it.
 
     At the node limit it returns `PAUSED`, and can be called again. `busy` has `BUSY_SLOTS` words,
-    for the threads on one proof to share.
+    for the threads on one proof to share. `learnt` only orders the moves, and may have no groups.
     """
     work = tables.work
     frame, waiting = work[_THIS_PATH], work[_OTHER_PATH]
     while work[NODES] < work[NODE_LIMIT]:
-        _consult_tables(rules, tables, frame)
+        _consult_tables(rules, tables, learnt, frame)
         if work[NODES] % _CHECK_EVERY == 0:
             frame = _highest_unfinished(tables, busy, frame)
         while True:

@@ -1,11 +1,13 @@
 """Proofs about margins, in slices of nodes and on any number of threads, and MTD(f) over them."""
 
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
+from kalah_agents.models import ntuple
 from kalah_agents.solver.children import NO_LIMIT, NODE_LIMIT, NODES, new_tables
 from kalah_agents.solver.endgame import Shares
 from kalah_agents.solver.proof import BUSY_SLOTS, PAUSED, TOO_DEEP, continue_proof, start_proof
@@ -41,6 +43,7 @@ class Prover:
         self._reserve = new_transpositions(size_bytes)
         in_use = self._reserve[:_FIRST_TABLE_WORDS]
         self._threads = [new_tables(rules, endgame_seeds, shares, in_use) for _ in range(threads)]
+        self._learnt = _learnt_tables(rules.pits)
         self._busy = np.zeros(BUSY_SLOTS, np.int64)
 
     @property
@@ -88,7 +91,7 @@ class Prover:
                 if not (nodes := allowance()):
                     raise SearchStoppedError("the search was stopped before it had a result")
                 work[NODE_LIMIT] = work[NODES] + min(nodes, most)
-                share = continue_proof(self._rules, tables, self._busy)
+                share = continue_proof(self._rules, tables, self._learnt, self._busy)
                 if share == TOO_DEEP:
                     raise SearchStoppedError("the game is too long for the search to follow")
                 if share != PAUSED:
@@ -107,7 +110,7 @@ class Prover:
                 for tables in helpers:
                     tables.work[NODE_LIMIT] = NO_LIMIT
                     start_proof(self._rules, tables, *question)
-                    pool.submit(continue_proof, self._rules, tables, self._busy)
+                    pool.submit(continue_proof, self._rules, tables, self._learnt, self._busy)
                 yield
             finally:
                 for tables in helpers:
@@ -116,6 +119,14 @@ class Prover:
     def _use(self, words: int) -> None:
         in_use = self._reserve[:words]
         self._threads = [tables._replace(transpositions=in_use) for tables in self._threads]
+
+
+@functools.cache
+def _learnt_tables(pits: int) -> ntuple.Tables:
+    """The shipped n-tuple network's tables, which also serve other seeds and capture rules."""
+    network = ntuple.pretrained_tables()
+    shares, entries = network.tables
+    return shares, entries if pits == network.rules.pits else entries[:0]
 
 
 def narrow(
