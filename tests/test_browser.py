@@ -1,9 +1,10 @@
 """The widget in real JupyterLab, in headless Chromium on loopback.
 
-One quick test runs by default, and the rest with `make test-slow`.
+One quick test runs by default, and the rest with `make test-browser`.
 """
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -15,6 +16,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from kalah_agents import certify
 from kalah_env import Board, GameRecord
 from tests.reference import ROOT, TRAP
 
@@ -84,6 +86,20 @@ class Lab:
             self.sources = sources
         expect(self.page.locator(".kalah")).to_have_count(len(sources))
         return self.page.locator(".kalah").all()
+
+    def theme(self, name):
+        self.page.evaluate(
+            "theme => jupyterapp.commands.execute('apputils:change-theme', {theme})",
+            f"JupyterLab {name}",
+        )
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", re.compile(name))
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def photograph(self, path):
+        """Leave pictures of the page in both themes, for a person to look at."""
+        for name in ("Dark", "Light"):
+            self.theme(name)
+            self.page.screenshot(path=f"{path}-{name.lower()}.png")
 
     def cells(self):
         model = "jupyterapp.shell.currentWidget.model.toJSON()"
@@ -234,25 +250,33 @@ def test_no_notebook_command_fires_but_save_and_escape(lab):
 
 @slow
 def test_stepping_through_a_record_with_values_in_the_dark(lab, tmp_path):
-    page, (game, widget) = lab.page, lab.run(PLAY, REPLAY)
+    game, widget = lab.run(PLAY, REPLAY)
     before = shown(game)
     widget.get_by_label("Show values").click()
     expect(widget.locator(".kalah-best")).to_have_text("e 50%+4 best")
-    widget.evaluate("() => document.activeElement.blur()")
-    widget.screenshot(path=tmp_path / "light.png")
-    page.evaluate(
-        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
-    )
-    expect(widget).not_to_have_css("color", "rgba(0, 0, 0, 0.87)")
-    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-    page.screenshot(path=tmp_path / "dark.png")
+    lab.photograph(tmp_path / "values")
+    lab.theme("Dark")
+    expect(widget).to_have_css("color", re.compile(r"255, 255, 255"))
     widget.press("ArrowRight")
     assert shown(widget)[:7] == (0, 0, 0, 1, 0, 1, 22)
     widget.press("End")
     expect(widget.locator("svg")).to_contain_text("South wins 26–22")
     assert shown(game) == before
-    lab.command("apputils:change-theme", theme="JupyterLab Light")
-    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    lab.theme("Light")
+
+
+@slow
+def test_stepping_through_a_refutation(lab, tmp_path):
+    proof = certify(lambda board: board.legal_actions[-1])
+    (widget,) = lab.run(
+        "from kalah_agents import KalahWidget, certify\n"
+        "KalahWidget(record=certify(lambda board: board.legal_actions[-1]), speed=50)"
+    )
+    for board in proof.record.boards[1:]:
+        click(widget, "Next")
+        assert shown(widget) == board.cells
+    expect(widget.locator("svg")).to_contain_text(proof.record.final.status())
+    lab.photograph(tmp_path / "refutation")
 
 
 @slow
@@ -271,7 +295,7 @@ def test_quick_steps_all_count_and_a_narrow_window_fits(lab, tmp_path):
     expect(widget.locator(".kalah-values")).to_be_visible()
     fits = "w => [...w.querySelectorAll('*')].every(e => e.getBoundingClientRect().right <= 400)"
     until(lambda: widget.evaluate(fits))
-    lab.page.screenshot(path=tmp_path / "narrow.png")
+    lab.photograph(tmp_path / "narrow")
     lab.page.set_viewport_size({"width": 1100, "height": 1500})
 
 
@@ -292,7 +316,7 @@ def test_solving_holds_up_nothing_and_can_be_stopped(lab, tmp_path):
     expect(widget.locator(".kalah-values")).to_contain_text("not solved")
     expect(widget).to_be_focused()
     expect(lab.page.locator(".jp-OutputArea-child", has_text="nodes/s")).to_have_count(0)
-    lab.page.screenshot(path=tmp_path / "stopped.png")
+    lab.photograph(tmp_path / "stopped")
 
 
 @slow
@@ -302,7 +326,7 @@ def test_a_failing_policy_and_an_interrupt_leave_two_widgets_usable(lab, tmp_pat
         widget.press("a")
     expect(failing.locator(".kalah-error")).to_contain_text("ZeroDivisionError")
     expect(stuck.locator(".kalah-working")).to_contain_text("is thinking")
-    lab.page.screenshot(path=tmp_path / "failing.png")
+    lab.photograph(tmp_path / "failing")
     failing.press("?")
     failing.press("u")
     assert shown(failing) == Board().cells
@@ -331,7 +355,7 @@ def test_a_lost_kernel_is_noticed_and_the_moves_can_be_copied(lab, ending, tmp_p
     expect(widget.get_by_role("alert")).to_contain_text("was restarted")
     moves = GameRecord.parse(widget.get_by_label("The game so far").input_value()).letters
     assert moves == (("c", "f") if ending == "crash" else ("c",))
-    lab.page.screenshot(path=tmp_path / "lost.png")
+    lab.photograph(tmp_path / "lost")
 
 
 @slow
@@ -339,4 +363,4 @@ def test_an_untrusted_notebook_shows_its_boards(lab, tmp_path):
     lab.open(nbformat.read(ROOT / "notebooks/1-rules.ipynb", as_version=4))
     expect(lab.page.locator(".jp-OutputArea img").first).to_be_visible()
     expect(lab.page.locator(".jp-OutputArea", has_text="Board.parse")).to_have_count(0)
-    lab.page.screenshot(path=tmp_path / "untrusted.png")
+    lab.photograph(tmp_path / "untrusted")

@@ -11,7 +11,7 @@ from tests.reference import ROOT
 
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 SMALL_BUDGETS = """
-minutes, games, budget, sims = 0.02, 20, 2000, 8
+steps, games, budget, sims, deepest, runs = 2000, 20, 2000, 8, 2, 2
 start = "0,2,0,3,1,4/12/1,0,5,2,0,3/15 S"
 """
 
@@ -48,6 +48,7 @@ def test_stored_outputs_show_in_an_untrusted_copy(path):
             kinds = output.get("data", {})
             assert output.get("name") != "stderr"
             assert output.output_type != "error"
+            assert "image/png" in kinds or "image/svg+xml" not in kinds
             assert not any("widget" in kind for kind in kinds)
 
 

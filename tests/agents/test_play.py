@@ -11,6 +11,7 @@ from kalah_agents import (
     KalahWidget,
     Solution,
     analyze,
+    certify,
     evaluate,
     plot_game,
     plot_learning_curves,
@@ -220,6 +221,23 @@ def test_a_replay_opens_files_and_results(tmp_path, monkeypatch):
         KalahWidget(record=SimpleNamespace(record=None))
     with pytest.raises(FileNotFoundError, match="No such file"):
         KalahWidget(record="game-2.txt")
+
+
+def test_stepping_through_a_refutation_shows_where_the_win_was_lost():
+    def last(board):
+        return board.legal_actions[-1]
+
+    proof = certify(last, "south", "win", rules=Rules(3, 2))
+    widget, margins = KalahWidget(record=proof, policy=last, show_values=True), []
+    for board, letter in zip(proof.record.boards, proof.record.letters, strict=False):
+        assert widget.board == board
+        if board.player == 0:
+            (played,) = (row for row in widget.view["values"] if row["letter"] == letter)
+            assert played["probability"] == 1
+            margins.append(int(played["margin"]))
+        send(widget, "step", move=1, serial=0)
+    assert widget.board == proof.record.final
+    assert widget.board.margin(0) <= margins[-1] <= 0
 
 
 def test_gif(tmp_path):
