@@ -44,7 +44,9 @@ def parse(arguments):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("page", pages_with("python", slow=("training", "td", "proofs", "benchmark")))
+@pytest.mark.parametrize(
+    "page", pages_with("python", slow=("training", "td", "proofs", "benchmark"))
+)
 def test_code_runs_and_commands_parse(page, tmp_path, monkeypatch):
     from kalah_train import PPOConfig
 

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,7 +82,7 @@ def test_a_module_in_the_working_folder_plays_in_other_processes(kalah):
         (["solve", "1,2,3"], "cannot read the position"),
         (["solve", "--seconds", -1], "above 0"),
         (["analyze", "c", "F", "b"], "move 2 (F)"),
-        (["analyze", "missing.txt"], "No such file"),
+        (["analyze", "missing.txt"], "no such file"),
         (["play", "--side", "west"], "south, north"),
         (["train", "ppo", "--out", "run", "--opponents", "nobody"], "unknown agent"),
         (["sweep", "ppo", "--out", "run", "--set", "widht=1,2"], "Did you mean 'width'"),
@@ -89,3 +92,14 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(kalah, arguments, mess
     status, output, errors = kalah(*arguments)
     assert (status, output, list(Path().iterdir())) == (1, "", [])
     assert message in errors
+
+
+def test_a_console_without_dashes_gets_the_result_and_a_closed_pipe_gets_silence():
+    command = [sys.executable, "-m", "kalah_cli", "solve", "--pits", "3", "--seeds", "2"]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp437"}
+    )
+    assert (done.returncode, b"?" in done.stdout, b"Error" in done.stderr) == (0, True, False)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

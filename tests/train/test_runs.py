@@ -13,6 +13,8 @@ import pytest
 import torch
 
 from kalah_agents import make_agent, play_match, read_metrics
+from kalah_agents.evaluation import validation
+from kalah_env import Rules
 from kalah_train import PPOConfig, train_alphazero, train_ppo
 from kalah_train.algorithms.alphazero.trainer import AlphaZero
 from kalah_train.algorithms.ppo.trainer import PPO
@@ -94,11 +96,14 @@ def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
     assert not list(tmp_path.glob(".*.draft"))
 
 
-def test_ctrl_c_leaves_a_usable_run_that_nobody_else_could_write_to(tmp_path):
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
+def test_a_stop_leaves_a_usable_run_that_nobody_else_could_write_to(stop, tmp_path):
     process = start_training("ppo", tmp_path)
     with pytest.raises(FileExistsError, match="another process"):
         train_ppo(tmp_path, resume=True)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     assert process.wait(120) == 130
     assert read_metrics(tmp_path)[-1]["steps"] == checkpoint(tmp_path)["steps"] > 0
     assert (tmp_path / "curve.png").exists()
@@ -160,6 +165,7 @@ def test_flags_win_over_a_config_file_saved_on_windows(kalah):
         ({"width": "wide"}, "width must be a whole number"),
         ({"architecture": "transformer"}, "plain, gated"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
+        ({"device": "CUDA:99"}, "device is cuda:99, but torch finds"),
         ({"games": 65_536, "rollout": 256}, "memory"),
     ],
 )
@@ -167,6 +173,18 @@ def test_bad_settings(settings, message, tmp_path):
     with pytest.raises((ValueError, TypeError), match=message):
         train_ppo(tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("device", ["mps", "cuda:1"])
+def test_other_gpus_can_be_named(device):
+    assert PPOConfig(device=device).device == device
+
+
+def test_a_board_without_a_suite_says_what_it_waits_for(monkeypatch, capsys):
+    said = []
+    monkeypatch.setattr(validation, "_quick_validation", lambda _: said.append(capsys.readouterr()))
+    validation.Validation(Rules(8, 15))
+    assert "Solving validation positions of Kalah(8,15)" in said[0].err
 
 
 @pytest.mark.parametrize(("version", "architecture"), [(1, "plain"), (2, "gated"), (3, "gated")])

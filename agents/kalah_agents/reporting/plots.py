@@ -127,7 +127,8 @@ def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> F
         runs = dict(
             zip(names if len(set(names)) == len(names) else map(str, folders), folders, strict=True)
         )
-    return plot_logs({n: list(map(read_metrics, _folders(group))) for n, group in runs.items()}, x)
+    logs = {str(name): list(map(read_metrics, _folders(group))) for name, group in runs.items()}
+    return plot_logs(logs, x)
 
 
 def plot_logs(logs: Mapping[str, Sequence[Log]], x: str) -> Figure:

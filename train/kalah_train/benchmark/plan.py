@@ -105,7 +105,7 @@ def handed_in(
 
 
 def _settle_trainer(folder: ResultFolder, name: str, code: str | None) -> None:
-    stored = {"trainer": name, "code": code} | folder.stored
+    stored: Row = {"trainer": name, "code": code} | folder.stored
     if _class_name(stored["trainer"]) != _class_name(name):
         raise ValueError(
             f"{folder.path} holds results of {stored['trainer']}, not {name}; choose a new folder"

@@ -140,8 +140,7 @@ class _Loop:
         if self.metrics[-1]["steps"] != self.steps:
             self.grade(losses)
         self.save()
-        if fraction == 1:  # Drawing takes longer than a stop should.
-            save_figure(plot_learning_curves(self.folder.path), self.folder.path / "curve.png")
+        save_figure(plot_learning_curves(self.folder.path), self.folder.path / "curve.png")
         return Run(self.folder.path, self.steps, self.seconds, tuple(self.metrics), fraction < 1)
 
     def iterate(self, fraction: float) -> Metrics:

@@ -65,9 +65,9 @@ class RewardedGames(KalahVecEnv):
         self._margins = np.zeros(config.games, np.float32)
         self.busy_seconds = 0.0
 
-    def seed(self, seed: int | None = None) -> Any:
+    def seed(self, seed: Any = None) -> Any:
         """Game i gets `seed + i`, so neighbouring seeds are spread, lest their runs share games."""
-        return super().seed(seed and seed * self.num_envs)
+        return super().seed(seed * self.num_envs if isinstance(seed, int) else seed)
 
     def reset(self) -> Any:
         self._margins[:] = 0
