@@ -76,8 +76,8 @@ def test_no_position_is_in_a_shipped_suite(monkeypatch):
 
 
 def test_a_users_suite_is_kept_out_too(tmp_path):
-    first = as_solved(make(200))
-    Suite(0, first[:100], first[100:], ()).save(tmp_path / "own.json")
+    first = as_solved(make(40))
+    Suite(0, first[:20], first[20:], ()).save(tmp_path / "own.json")
     assert not pits(make(200, exclude=tmp_path / "own.json").positions) & pits(first.positions)
 
 

@@ -142,7 +142,7 @@ def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp
     card = evaluate("perfect", 0, rules=SMALL, suite=tmp_path / "1.json")
     assert (card.overall.positions, card.overall.regret.value, card.mistakes) == (120, 0, ())
     assert [Solver(SMALL).value(board) for board in suite.drawn_openings] == [0] * 5
-    assert evaluate("random", 2, rules=SMALL).overall is None
+    assert evaluate("random", 2, rules=Rules(4, 2)).overall is None
     with pytest.raises(ValueError, match="the suite is for"):
         evaluate("random", suite=suite)
 

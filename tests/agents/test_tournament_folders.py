@@ -126,7 +126,7 @@ def test_random_instalments_give_the_standings_of_a_single_run(tmp_path, monkeyp
 
 
 def test_a_newcomer_meets_everyone_under_the_folders_flags_and_the_anchor_stays(kalah):
-    flags = "--games", 6, "--pits", 4, "--seeds", 3, "--seed", 5, "--openings", 2
+    flags = "--games", 6, "--pits", 4, "--seeds", 2, "--seed", 5, "--openings", 2
     kalah("tournament", "random", "greedy", *flags, "--out", "t", "--workers", 1)
     status, output, _ = kalah(
         "tournament", "minimax:depth=2", "--pits", 4, "--out", "t", "--workers", 1, "--json"

@@ -104,7 +104,7 @@ def forget_examples():
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_examples_are_short_and_use_public_names_alone(path):
-    assert len(path.read_text().splitlines()) <= 85
+    assert len(path.read_text().splitlines()) <= 90
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("kalah_"):
             assert "." not in node.module

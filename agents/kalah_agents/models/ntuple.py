@@ -128,7 +128,7 @@ class NTupleNetwork:
 
     def __init__(self, rules: Rules, caps: NDArray[np.uint8], entries: NDArray[np.int8]) -> None:
         if not (
-            (caps.dtype, entries.dtype, entries.ndim) == (np.uint8, np.int8, 2)
+            (caps.dtype.name, entries.dtype.name, entries.ndim) == ("uint8", "int8", 2)
             and caps.shape == (len(entries), 2 * rules.pits + 2)
             and len(entries) in range(LANES, MAX_GROUPS + 1, LANES)
             and (caps + 1.0).prod(axis=1).max() <= entries.shape[1] <= MAX_TABLE_SIZE

@@ -11,16 +11,16 @@ from kalah_train.runs.config import RunConfig, setting
 class TDConfig(RunConfig):
     """The settings of `TDTrainer`. `kalah train td --help` explains each.
 
-    >>> TDConfig(groups=96).minutes
-    1.0
+    >>> TDConfig(groups=96).steps
+    12000000
     """
 
     trainer: ClassVar[str] = "td"
-    default_budget: ClassVar[dict[str, float]] = {"minutes": 1.0}
+    default_budget: ClassVar[dict[str, float]] = {"steps": 12_000_000}
 
     device: str = setting("auto", "Look-up tables are always trained on the CPU.")
     evaluations: int = setting(10, "How often in the run the policy is graded.", 1, 10_000)
-    groups: int = setting(48, "Look-up tables, a multiple of 16.", 16, 512)
+    groups: int = setting(112, "Look-up tables, a multiple of 16.", 16, 512)
     learning_rate: float = setting(1.5, "Shared out among the tables. It falls to 0.", 1e-4, 4)
     trace: float = setting(0.6, "The lambda of TD(lambda).", 0, 1)
     exploration: float = setting(0.15, "The share of moves that are random.", 0, 1)

@@ -132,5 +132,5 @@ def learn(
                     weights[group, index, STEP_SIZE] = size - np.float32(0.25) * size**5
                     entries[group, index] = np.rint(weight)
             updates += 1
-            squared_error += (error / UNIT) ** 2
+            squared_error += float(error / UNIT) ** 2
     return updates, squared_error
