@@ -1,9 +1,12 @@
+import hashlib
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
+import kalah_agents
 from kalah_agents import Solver, evaluate, make_agent, play_match
 from kalah_agents.models.network import Network
 from kalah_agents.search import puct
@@ -67,3 +70,15 @@ def test_bad_weights_get_clear_errors(tmp_path):
         play_match("pretrained", WEIGHTS)
     with pytest.raises(ValueError, match="only networks trained by alphazero"):
         make_agent(f"{DATA / 'ppo-run-v1'}:sims=10")
+
+
+def test_the_shipped_agents_and_suite_are_frozen():
+    shipped = Path(kalah_agents.__file__).with_name("data")
+    files = [*shipped.glob("*.safetensors"), shipped / "suite.json"]
+    assert {file.stem: hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files} == {
+        "pretrained": "52c6e3f933ebcdae",
+        "pretrained-ppo": "965e0741157a8605",
+        "pretrained-td": "17decb0e8cb01ea0",
+        "pretrained-unbeaten": "ee0287216f86c0f7",
+        "suite": "7dab391c63af162e",
+    }

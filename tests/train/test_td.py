@@ -177,7 +177,8 @@ def test_the_shipped_tables_keep_their_grade():
 
 
 @pytest.mark.slow
-def test_the_shipped_agent_wins_as_south():
-    proof = certify("pretrained-td")
+@pytest.mark.parametrize("name", ["pretrained-td", "pretrained-unbeaten"])
+def test_the_shipped_agents_win_as_south(name):
+    proof = certify(name)
     assert proof.holds
     assert proof.strategy.verify() == proof.positions

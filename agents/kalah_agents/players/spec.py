@@ -38,6 +38,7 @@ _BUILT_INS = {
     "perfect": _BuiltIn("solver.perfect:PerfectAgent", (), "perfect"),
     "pretrained": _BuiltIn(None, ("sims",), "pretrained:sims=400"),
     "pretrained-ppo": _BuiltIn(None, (), "pretrained-ppo"),
+    "pretrained-unbeaten": _BuiltIn(None, (), "pretrained-unbeaten"),
     "pretrained-td": _BuiltIn(None, ("depth", "ms"), "pretrained-td:depth=8"),
 }
 _CHOICES = (

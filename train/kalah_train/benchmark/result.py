@@ -100,7 +100,7 @@ class BenchmarkResult(Tabular):
             standings.setdefault(words, []).append(name)
         if standings:
             parts = (f"{words} {', '.join(names)}" for words, names in standings.items())
-            said.append(f"Bare, it is {'; '.join(parts)}.")
+            said.append(f"Bare, among the baselines, it is {'; '.join(parts)}.")
         if any(run["leak"] for run in self.entry.runs):
             said.append("Do not trust these figures: the test positions seem to have leaked.")
         return " ".join(said)

@@ -17,7 +17,7 @@ class PPOConfig(NetworkConfig):
     """The settings that `kalah train ppo --help` lists. A step is a sowing of the learner's."""
 
     trainer: ClassVar[str] = "ppo"
-    default_budget: ClassVar[dict[str, float]] = {"steps": 6_000_000}
+    default_budget: ClassVar[dict[str, float]] = {"steps": 4_500_000}
     former_defaults: ClassVar[dict[str, Any]] = NetworkConfig.former_defaults | {
         "optimizer": "adam"
     }
@@ -29,22 +29,22 @@ class PPOConfig(NetworkConfig):
     pool_size: int = setting(6, "Snapshots in the pool.", 1, 100)
     snapshot_every: int = setting(8, "Rollouts between snapshots.", 1, 100_000)
     seed_reward: float = setting(0.125, "Reward for each seed of store difference.", 0, 100)
-    win_reward: float = setting(0.0, "Reward for a win, and penalty for a loss.", 0, 100)
+    win_reward: float = setting(0.5, "Reward for a win, and penalty for a loss.", 0, 100)
     opening_sowings: int = setting(8, "Games start after up to this many random moves.", 0, 200)
 
     width: int = setting(128, "Units in each hidden layer.", 1, 4096)
     layers: int = setting(1, "Gated blocks, which the critic shares, or plain layers.", 1, 16)
 
-    games: int = setting(1024, "Games under way at once.", 2, 1 << 16)
+    games: int = setting(2048, "Games under way at once.", 2, 1 << 16)
     rollout: int = setting(16, "Steps per game between updates.", 1, 256)
-    batch_size: int = setting(1024, "Steps per update.", 2, 1 << 18)
-    epochs: int = setting(2, "Passes over each rollout.", 1, 100)
-    optimizer: str = setting("adam", "soap, which learns more from each step, or adam.")
-    learning_rate: float = setting(2e-3, "First rate; it falls to 0 over the budget.", 0, 1)
+    batch_size: int = setting(2048, "Steps per update.", 2, 1 << 18)
+    epochs: int = setting(1, "Passes over each rollout.", 1, 100)
+    optimizer: str = setting("soap", "soap, which learns more from each step, or adam.")
+    learning_rate: float = setting(6e-3, "First rate; it falls to 0 over the budget.", 0, 1)
     gamma: float = setting(1.0, "Discount per step.", 0, 1)
-    gae_lambda: float = setting(0.5, "Lambda of the advantage estimate.", 0, 1)
-    clip_range: float = setting(0.2, "PPO's clipping range.", 0, 1)
-    entropy: float = setting(0.15, "Weight of the entropy bonus.", 0, 10)
+    gae_lambda: float = setting(0.7, "Lambda of the advantage estimate.", 0, 1)
+    clip_range: float = setting(0.4, "PPO's clipping range.", 0, 1)
+    entropy: float = setting(0.25, "Weight of the entropy bonus.", 0, 10)
 
     def __post_init__(self) -> None:
         super().__post_init__()
