@@ -17,7 +17,7 @@ for run in runs:
     axes.plot(seconds, rates, marker=".", label=Path(run).name)
 axes.set_ylim(0)
 axes.xaxis.set_major_formatter(ScalarFormatter())
-axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+axes.yaxis.set_major_formatter(PercentFormatter(1))
 axes.grid(alpha=0.3)
 axes.legend()
 figure.savefig(picture, dpi=110)

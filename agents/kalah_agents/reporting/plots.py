@@ -169,7 +169,7 @@ def draw_curves(panel: Any, groups: Sequence[Sequence[Log]], measure: str, x: st
     panel.xaxis.set_major_locator(MaxNLocator(5))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     if measure == "blunder_rate":
-        panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def draw_estimates(panel: Any, estimates: Mapping[str, Any], title: str) -> None:
