@@ -82,7 +82,7 @@ def test_a_module_in_the_working_folder_plays_in_other_processes(kalah):
         (["solve", "1,2,3"], "cannot read the position"),
         (["solve", "--seconds", -1], "above 0"),
         (["analyze", "c", "F", "b"], "move 2 (F)"),
-        (["analyze", "missing.txt"], "no such file"),
+        (["analyze", "missing.txt"], "No such file"),
         (["play", "--side", "west"], "south, north"),
         (["train", "ppo", "--out", "run", "--opponents", "nobody"], "unknown agent"),
         (["sweep", "ppo", "--out", "run", "--set", "widht=1,2"], "Did you mean 'width'"),

@@ -144,7 +144,7 @@ def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp
     assert [Solver(SMALL).value(board) for board in suite.drawn_openings] == [0] * 5
     assert evaluate("random", 2, rules=Rules(4, 2)).overall is None
     with pytest.raises(ValueError, match="the suite is for"):
-        evaluate("random", suite=suite)
+        evaluate("random", rules=Rules(), suite=suite)
 
 
 def test_suite_version_1_opens():
