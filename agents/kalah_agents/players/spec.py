@@ -69,8 +69,8 @@ def make_agent(
             trained behind, the file that this saved, or False if that left observations alone.
 
     >>> from kalah_env import Board
-    >>> make_agent("minimax:depth=6", seed=0).act(Board()) in (2, 5)
-    True
+    >>> make_agent("minimax:depth=6", seed=0).act(Board())
+    5
     >>> make_agent(lambda board: board.legal_actions[-1]).act(Board())
     5
     """
