@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import kalah_agents
-from kalah_agents.players.spec import make_agent
+from kalah_agents.loading.spec import make_agent
 from kalah_agents.reporting.tables import RESULT_VERSION
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, refuse_existing, show
 from kalah_env.rules import SIDES

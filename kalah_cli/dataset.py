@@ -35,7 +35,7 @@ def dataset(
         exclude: A suite of your own to keep out as well.
         seed: The same seed (by default 0) gives the same data.
     """
-    from kalah_agents.evaluation.labelling import make_dataset
+    from kalah_agents.suites.labelling import make_dataset
 
     data = make_dataset(
         count,

@@ -3,9 +3,9 @@
 from typing import cast
 
 import kalah_agents
-from kalah_agents.evaluation.suite import Split
-from kalah_agents.players.spec import make_agent
+from kalah_agents.loading.spec import make_agent
 from kalah_agents.reporting.progress import output_to_stderr
+from kalah_agents.suites.suite import Split
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
 

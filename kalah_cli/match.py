@@ -1,8 +1,8 @@
 """The `match` and `compare` commands."""
 
 import kalah_agents
-from kalah_agents.evaluation import comparison
-from kalah_agents.players.spec import make_agent
+from kalah_agents.grading import comparison
+from kalah_agents.loading.spec import make_agent
 from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show

@@ -4,9 +4,9 @@ import itertools
 from pathlib import Path
 
 import kalah_agents
+from kalah_agents.loading.spec import make_agent
 from kalah_agents.play.duel import HINT_AGENT, Duel
 from kalah_agents.play.terminal import ask, play_in_terminal
-from kalah_agents.players.spec import make_agent
 from kalah_cli.options import NO_RULES, AllowPickle, RulesFlags, refuse_existing
 from kalah_env.rules import seat_number
 

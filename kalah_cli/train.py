@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from kalah_agents.players.spec import path_spec
+from kalah_agents.loading.spec import path_spec
 from kalah_cli import options
 from kalah_train import trainers
 from kalah_train.runs.config import RunConfig, item_kind, kind_of
@@ -58,10 +58,11 @@ def training_command(trainer: str) -> Callable[..., int]:
             print(f"The bare name {out} means the built-in agent, not this run.")
         return 130 if run.interrupted else 0
 
-    *fixed, _ = inspect.signature(command).parameters.values()
-    uses_ray = trainer == "alphazero" or trainer not in trainers.CONFIGS
+    *fixed, ray_flag, _ = inspect.signature(command).parameters.values()
+    if trainer == "alphazero" or trainer not in trainers.CONFIGS:
+        fixed.append(ray_flag)
     flags = [_flag(kind, field) for field in dataclasses.fields(kind)]
-    vars(command)["__signature__"] = inspect.Signature([*fixed[: 3 + uses_ray], *flags])
+    vars(command)["__signature__"] = inspect.Signature([*fixed, *flags])
     return command
 
 

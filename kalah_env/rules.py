@@ -13,7 +13,8 @@ MAX_PITS = 8
 MAX_SEEDS = 255
 SIDES = ("South", "North")
 LETTERS = ("abcdefgh", "ABCDEFGH")
-CAPTURES = ("empty", "standard")
+CAPTURES = {"empty": True, "standard": False}
+"""For each capture rule, whether a last seed is captured when the facing pit is empty."""
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,21 @@ class Rules:
         """The seeds on the board, stores included."""
         return 2 * self.pits * self.seeds
 
+    @property
+    def captures_lone_seed(self) -> bool:
+        """Whether a last seed in an empty own pit is captured when the facing pit is empty too."""
+        return CAPTURES[one_of("capture rule", self.capture, CAPTURES)]
+
     @cached_property
     def packed(self) -> PackedRules:
         """The engine's form of these rules (internal)."""
-        return pack_rules(self.pits, self.capture == "empty")
+        return pack_rules(self.pits, self.captures_lone_seed)
 
     def __str__(self) -> str:
         return f"Kalah({self.pits},{self.seeds}) with {self.capture} capture"
+
+
+vars(Rules.__new__)["__wrapped__"] = Rules.__init__  # Help then shows the three parameters.
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,6 +122,11 @@ def rules_or_default(rules: object) -> Rules:
     if not isinstance(rules, Rules):
         raise TypeError(f"rules must be a Rules object, not {type(rules).__name__}")
     return rules
+
+
+def seated(seat: int, own: str, other: str) -> tuple[str, str]:
+    """The names of (South, North), when the player called `own` sits in `seat`."""
+    return (other, own) if seat else (own, other)
 
 
 def seat_number(seat: object) -> int:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from kalah_agents.evaluation.statistics import shown
+from kalah_agents.statistics import shown
 from kalah_train import TASKS, load_baselines
 from kalah_train.benchmark.baselines import save_baselines
 from kalah_train.benchmark.entry import Entry
@@ -25,7 +25,8 @@ def remade(task: str, entry: Entry, out: Path, workers: str | None) -> Entry:
     command = [sys.executable, "-m", "kalah_cli", "benchmark", task, entry.trainer, "--json"]
     command += ["--out", str(out.resolve()), *(("--workers", workers) if workers else ())]
     for name, value in entry.settings.items():
-        command += ["--set", f"{name}={json.dumps(value)}"] * (value is not None)
+        if value is not None:
+            command += ["--set", f"{name}={json.dumps(value)}"]
     done = subprocess.run(command, cwd=EXAMPLES, stdout=subprocess.PIPE, check=True)
     found = json.loads(done.stdout)
     return Entry(found["trainer"], found["code"], found["settings"], tuple(found["runs"]))

@@ -13,10 +13,10 @@ import torch
 from torch import nn
 
 from kalah_agents import Suite, certify, encode, make_agent
-from kalah_agents.evaluation.strategy import LEAST_MARGIN
-from kalah_agents.evaluation.walk import keys_of, walk
+from kalah_agents.loading.networks import NetworkAgent
 from kalah_agents.models.network import Network
-from kalah_agents.players.networks import NetworkAgent
+from kalah_agents.proofs.strategy import LEAST_MARGIN
+from kalah_agents.proofs.walk import keys_of, walk
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.positions import positions_of
 from kalah_train.algorithms.layers import export_network, hidden_layers

@@ -59,6 +59,16 @@ class Agent(ABC):
     """The only rules it can play, or None if it plays any."""
     deterministic = False
     """Whether a position always gets the same answer."""
+    searches = False
+    """Whether it looks further ahead than the result of each of its moves."""
+    timed = False
+    """Whether its answers depend on the clock."""
+    ours = False
+    """Whether its class is part of kalah-env. A subclass does not inherit this."""
+
+    def __init_subclass__(cls, **options: object) -> None:
+        super().__init_subclass__(**options)
+        cls.ours = vars(cls).get("ours", False)
 
     def __init__(self, seed: int | None = None) -> None:
         self._random = random.Random(optional_seed(seed))
@@ -140,7 +150,7 @@ class Agent(ABC):
 class RandomAgent(Agent):
     """Any legal move, each as likely."""
 
-    name = "random"
+    name, ours = "random", True
 
     def choose(self, positions: Positions) -> Ints:
         """A random legal action, shape (n,), in each of n `positions`."""

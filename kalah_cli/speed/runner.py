@@ -127,7 +127,9 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
     else:
         games = 65_536 if device == "cpu" else 1 << 22
         for compiled in (False, True):
-            name = f"TorchBatchEnv steps, {games:,} games, {device}" + ", compiled" * compiled
+            name = f"TorchBatchEnv steps, {games:,} games, {device}" + (
+                ", compiled" if compiled else ""
+            )
             play_torch = ours.torch_play(games, device, compiled)
             yield Contest(name, play_torch, "BatchEnv", ours.batch_play(games))
 

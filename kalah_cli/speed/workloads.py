@@ -7,7 +7,7 @@ from typing import Literal
 import gymnasium
 import numpy as np
 
-from kalah_agents.players.spec import make_agent
+from kalah_agents.loading.spec import make_agent
 from kalah_env import BatchEnv, Board, GameRecord, Rules, kalah_v0
 
 Workload = Callable[[], int]

@@ -42,7 +42,7 @@ TOTAL_SEEDS, DENSE, START_ROW = range(4, 7)
 
 def new_games(rows: int, count: int) -> Ints:
     """Zeros of shape (rows, count or a little more), so that no two rows share cache sets."""
-    return np.zeros((rows, count + 40 * (count >= 256)), np.int64)
+    return np.zeros((rows, count + 40 if count >= 256 else count), np.int64)
 
 
 @inline

@@ -62,7 +62,7 @@ def roster_of(opponents: list[Opponent]) -> Ints:
 def _agent(spec: Any, rules: Rules) -> Any:
     if isinstance(spec, str) and spec.strip().lower() == "random":
         return None
-    from kalah_agents.players.spec import make_agent  # The one import that runs upwards.
+    from kalah_agents.loading.spec import make_agent  # The one import that runs upwards.
 
     agent = make_agent(spec, rules=rules)
     return None if type(agent) is type(make_agent("random")) else agent

@@ -128,7 +128,7 @@ def _advance(
 
     landing, facing = (cell == last) & own_row, cell == 2 * pits - last
     captures = total(cells, landing) == 1
-    if rules.capture == "standard":
+    if not rules.captures_lone_seed:
         captures = captures & (total(cells, facing) > 0)
     taken = captures & (landing | facing)
     cells = cells * ~taken + total(cells, taken) * (cell == pits)

@@ -141,7 +141,7 @@ def _game(lines: list[Line], rules: Rules | None, numbering: str | None) -> Game
     header: dict[str, str] = {}
     for line in lines:
         if line.key and header.setdefault(line.key, line.text) != line.text:
-            hint = "; write moves without the side's name" * (line.key in NAME_KEYS)
+            hint = "; write moves without the side's name" if line.key in NAME_KEYS else ""
             raise ValueError(f"the record has two different '{line.key}' lines{hint}")
     check_version("this record", header_number("kalah-record", header, 1), RECORD_VERSION)
     moves = [line for line in lines if line.kind == "moves"]
@@ -238,8 +238,8 @@ def _parted_by_blank_lines(game: Game) -> list[Game]:
 def _ambiguity(legal: list[Reading], pits: int) -> str:
     ways = []
     for reading in legal:
-        moves = " ".join(reading.letters[:8]) + " ..." * (len(reading.letters) > 8)
-        ending = f" with the result {reading.result}" * bool(reading.result)
+        moves = " ".join(reading.letters[:8]) + (" ..." if len(reading.letters) > 8 else "")
+        ending = f" with the result {reading.result}" if reading.result else ""
         ways.append(f"'{moves}'{ending} as {describe(reading.numbering or 'pits', pits)}")
     numberings = [reading.numbering for reading in legal]
     fixes = []

@@ -82,8 +82,10 @@ def _words(lines: Sequence[tuple[int, str]]) -> list[Word]:
                     "lines with rules, start, numbering, south or north"
                 )
             digits, letters = found.groups()
-            words += [Word(number, digits, bool(mark) and not letters)] * bool(digits)
-            words += [Word(number, letters)] * bool(letters)
+            if digits:
+                words.append(Word(number, digits, bool(mark) and not letters))
+            if letters:
+                words.append(Word(number, letters))
     return words
 
 

@@ -9,10 +9,10 @@ import torch
 
 from kalah_agents import Suite, make_agent, make_suite
 from kalah_agents.evaluation import drawing, labelling, sampling
-from kalah_agents.evaluation.dataset import Dataset
-from kalah_agents.evaluation.grading import examine
-from kalah_agents.evaluation.labelling import make_dataset
-from kalah_agents.evaluation.suite import SolvedPositions
+from kalah_agents.grading.grades import examine
+from kalah_agents.suites.dataset import Dataset
+from kalah_agents.suites.labelling import make_dataset
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_cli.dataset import dataset as command
 from kalah_env import Positions, Rules
 from tests import reference

@@ -15,10 +15,10 @@ from kalah_agents import (
     make_suite,
     play_match,
 )
-from kalah_agents.evaluation.comparison import compare
-from kalah_agents.evaluation.grading import Answers
-from kalah_agents.evaluation.statistics import paired_score
-from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
+from kalah_agents.grading.comparison import compare
+from kalah_agents.grading.grades import Answers
+from kalah_agents.statistics import paired_score
+from kalah_agents.suites.suite import ILLEGAL, SolvedPositions
 from kalah_cli.match import compare as compare_command
 from kalah_env import Board, GameRecord, Positions, Rules
 from tests.reference import DATA, TRAP

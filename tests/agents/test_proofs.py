@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from kalah_agents import Suite, exploit, make_agent
-from kalah_agents.evaluation.certificate import certify
-from kalah_agents.evaluation.holding import early_starts, hold_rate
-from kalah_agents.evaluation.strategy import Strategy
-from kalah_agents.evaluation.suite import SolvedPositions
+from kalah_agents.proofs.certificate import certify
+from kalah_agents.proofs.holding import early_starts, hold_rate
+from kalah_agents.proofs.strategy import Strategy
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_env import Board, Positions, Rules
 from tests import reference
 from tests.reference import DATA, TRAP

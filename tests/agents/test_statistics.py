@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from kalah_agents.evaluation.statistics import (
+from kalah_agents.statistics import (
     evidence_units,
     interquartile_mean,
     paired_difference,

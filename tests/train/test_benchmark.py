@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from kalah_agents import Encoder, TreeSearch, evaluate
-from kalah_agents.evaluation.grading import Answers
-from kalah_agents.evaluation.leak import leak_warning
-from kalah_agents.evaluation.suite import SolvedPositions
+from kalah_agents.grading.grades import Answers
+from kalah_agents.grading.leak import leak_warning
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_env import BatchEnv
 from kalah_env.envs.common import sowings_played, sowings_simulated
 from kalah_train import (

@@ -30,7 +30,7 @@ from kalah_agents import (
     read_metrics,
     run_tournament,
 )
-from kalah_agents.players.user_weights import LOADED_BUILDERS
+from kalah_agents.loading.user_weights import LOADED_BUILDERS
 from kalah_env import Board, Positions, Rules
 from kalah_train import (
     PPO,

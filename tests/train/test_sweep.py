@@ -19,7 +19,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.stats import trim_mean
 
 from kalah_agents import evaluate, plot_learning_curves
-from kalah_agents.evaluation.validation import Validation
+from kalah_agents.grading.monitoring import Validation
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from kalah_agents import Suite, evaluate
-from kalah_agents.evaluation.certificate import certify
+from kalah_agents.loading.tables import TableAgent, TimedTableAgent, table_agent
 from kalah_agents.models.ntuple import UNIT, NTupleNetwork, pretrained_tables
 from kalah_agents.models.weights import Weights
-from kalah_agents.players.tables import TableAgent, TimedTableAgent, table_agent
+from kalah_agents.proofs.certificate import certify
 from kalah_env import Board, Positions, Rules
 from kalah_train import train
 from kalah_train.algorithms.td import kernels

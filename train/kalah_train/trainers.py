@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import kalah_train
-from kalah_agents.players.imports import import_named, is_import_name
+from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig

@@ -1,1 +1,1 @@
-"""Measuring agents: matches, exact grading, exploits and game analysis."""
+"""The former home of `kalah_agents.statistics`, kept for programs that import it from here."""

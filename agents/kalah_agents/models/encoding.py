@@ -25,7 +25,8 @@ def feature_count(rules: Rules | None = None, encoding: Encoding = WITH_STORES) 
     240
     """
     pits = rules_or_default(rules).pits
-    return 2 * pits * (2 * pits + 8) + 2 * (one_of("encoding", encoding, ENCODINGS) == WITH_STORES)
+    stores = 2 if one_of("encoding", encoding, ENCODINGS) == WITH_STORES else 0
+    return 2 * pits * (2 * pits + 8) + stores
 
 
 @inline

@@ -55,7 +55,7 @@ class Encoder(nn.Module):
         landing = last.clamp(max=pits - 1)
         landed = own.gather(2, landing) * (last != pit) + laps + (last > pit).long()
         prize = own.flip(1).gather(2, pits - 1 - landing) + laps
-        least_prize = int(self.rules.capture == "standard")
+        least_prize = 0 if self.rules.captures_lone_seed else 1
         captures = (own > 0) & (last < pits) & (landed == 1) & (prize >= least_prize)
 
         slots = torch.arange(2 * pits + 5, device=observation.device)

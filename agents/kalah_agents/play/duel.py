@@ -1,9 +1,10 @@
 """A person's game against an agent: what the widget and the terminal share."""
 
 from kalah_agents.agent import Agent
-from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.board import Move
+from kalah_env.rules import seated
 
 HINT_AGENT = "search:ms=200"
 
@@ -26,7 +27,7 @@ class Duel:
     @property
     def record(self) -> GameRecord:
         """The game so far."""
-        names = ("You", self.opponent.name)[:: 1 - 2 * self.seat]
+        names = seated(self.seat, "You", self.opponent.name)
         return GameRecord(self._actions, self._boards[0], *names)
 
     @property

@@ -103,7 +103,7 @@ class Session:
             opponent, seat = self.setup.opponents[message["opponent"]], seat_number(message["seat"])
             self.duels = [each for each in self.duels if each.can_undo]
             self.duels.append(Duel(opponent, seat, self.setup.start, self.setup.adviser))
-            self._arrive(note="Undo brings the last game back." * (len(self.duels) > 1))
+            self._arrive(note="Undo brings the last game back." if len(self.duels) > 1 else "")
         elif command == "values":
             self.setup.show_values = bool(message["on"])
             self.tasks.drop("policy", "solve")

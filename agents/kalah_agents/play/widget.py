@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import anywidget
 import traitlets
 
-from kalah_agents.evaluation.match import rules_of
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.match import rules_of
 from kalah_agents.play.duel import HINT_AGENT
 from kalah_agents.play.session import Session, Setup
-from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_env import Board, GameRecord, IllegalMoveError, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number

@@ -72,7 +72,7 @@ def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]
 
 def describe_rules(rules: Rules) -> str:
     """The game of these `rules`, for a reader who does not know the notation."""
-    lone = "is captured even if" if rules.capture == "empty" else "is not captured if"
+    lone = "is captured even if" if rules.captures_lone_seed else "is not captured if"
     return (
         f"{rules}: {rules.pits} pits a side and {rules.total_seeds} seeds in all. A last seed in "
         f"an empty pit of one's own {lone} the facing pit is empty."

@@ -183,6 +183,8 @@ class MctsAgent(Agent):
         seed: Makes its play-outs repeatable.
     """
 
+    searches = ours = True
+
     def __init__(self, sims: int = 1000, seed: int | None = None) -> None:
         super().__init__(seed)
         self.sims = whole_number("sims", sims, 1, MAX_SIMULATIONS)

@@ -151,10 +151,12 @@ class MinimaxAgent(Agent):
     4
     """
 
+    ours = True
+
     def __init__(self, depth: int = 4, seed: int | None = None) -> None:
         super().__init__(seed)
         self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
-        self.name = f"minimax:depth={depth}"
+        self.name, self.searches = f"minimax:depth={depth}", self.depth > 1
 
     def choose(self, positions: Positions) -> Ints:
         """A best action, shape (n,), in each of n `positions`."""
@@ -187,6 +189,8 @@ class MinimaxAgent(Agent):
 
 class GreedyAgent(MinimaxAgent):
     """Takes the most seeds now: `minimax:depth=1`. `seed` makes its tie-breaks repeatable."""
+
+    ours = True
 
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(1, seed)

@@ -47,7 +47,7 @@ class TreeSearch(Agent):
     [200, 200]
     """
 
-    deterministic = True
+    deterministic = searches = ours = True
 
     def __init__(
         self,

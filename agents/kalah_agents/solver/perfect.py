@@ -30,7 +30,7 @@ class PerfectAgent(Agent):
     """Always a move with the best final margin."""
 
     name = "perfect"
-    deterministic = True
+    deterministic = searches = ours = True
 
     def choose(self, positions: Positions) -> Ints:
         """A perfect action for each position, shape (n,)."""

@@ -68,7 +68,7 @@ class Solution(Tabular):
         """The table and the lines of text that it prints as."""
         board = self.board
         rows = [
-            (board.letter(action), bounds, "best" * (bounds.lower == self.value.upper))
+            (board.letter(action), bounds, "best" if bounds.lower == self.value.upper else "")
             for action, bounds in enumerate(self.action_values)
             if bounds is not None
         ]

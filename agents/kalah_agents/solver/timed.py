@@ -37,13 +37,15 @@ class SearchAgent(Agent):
         seed: Unused, as it draws no random numbers.
     """
 
+    searches = ours = True
+
     def __init__(
         self, ms: int | None = None, nodes: int | None = None, seed: int | None = None
     ) -> None:
         super().__init__(seed)
         if ms is not None and nodes is not None:
             raise ValueError("give search either ms or nodes, not both")
-        self.deterministic = nodes is not None
+        self.timed, self.deterministic = nodes is None, nodes is not None
         if nodes is None:
             self._budget = whole_number("ms", 100 if ms is None else ms, 1, MAX_MILLISECONDS)
         else:

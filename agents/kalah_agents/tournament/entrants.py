@@ -12,8 +12,8 @@ from typing import NamedTuple
 from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.imports import dumps_by_value
-from kalah_agents.players.spec import AgentLike, is_built_in, make_agent, path_spec
+from kalah_agents.loading.imports import dumps_by_value
+from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
 from kalah_agents.tournament.identity import identities
 from kalah_agents.tournament.travel import unpacked
 from kalah_env import Rules

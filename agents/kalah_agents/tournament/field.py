@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.loading.spec import is_built_in
 from kalah_agents.models.weights import WEIGHTS_FILE
-from kalah_agents.players.spec import is_built_in
 from kalah_agents.tournament.entrants import MAX_ENTRANTS, Entrant, Gate, file_of, module_of
 
 DEFAULT_ANCHOR = "minimax:depth=4"

@@ -7,7 +7,7 @@ import numpy as np
 
 from kalah_agents.agent import Agent
 from kalah_agents.jobs.origin import code_digest, digest
-from kalah_agents.players.bots import CallableAgent
+from kalah_agents.loading.bots import CallableAgent
 
 _UNSEEN = "user code"
 
@@ -23,7 +23,7 @@ def identities(agent: Agent) -> tuple[str, ...]:
     earlier = next(
         (f"weights {_digest(a)}, sims={getattr(agent, 'sims', 0)}" for a in held if a), _UNSEEN
     )
-    is_ours = type(bot).__module__.startswith("kalah_agents.")
+    is_ours = agent.ours
     if callable(fingerprint := getattr(bot, "fingerprint", None)):
         return (str(fingerprint()),) if is_ours else (str(fingerprint()), earlier)
     if is_ours:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.special import expit
 
-from kalah_agents.evaluation.statistics import Estimate, pieces_of_evidence
+from kalah_agents.statistics import Estimate, pieces_of_evidence
 
 ELO_PER_LOGIT = 400 / math.log(10)
 _RESAMPLES = 1000

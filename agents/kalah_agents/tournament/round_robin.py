@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
-from kalah_agents.evaluation.games import Openings
-from kalah_agents.evaluation.suite import Suite
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.spec import AgentLike, is_built_in
+from kalah_agents.loading.spec import AgentLike, is_built_in
+from kalah_agents.matches.games import Openings
 from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.suites.suite import Suite
 from kalah_agents.tournament import ledger as stored
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.field import Field

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kalah_agents.evaluation.games import Openings, draw_openings, pair_count
-from kalah_agents.evaluation.grading import Answers
-from kalah_agents.evaluation.sampling import MAX_POSITIONS
-from kalah_agents.evaluation.suite import MAX_SUITE_BYTES, SolvedPositions, Suite, suite_for
+from kalah_agents.grading.grades import Answers
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import write_json
 from kalah_agents.jobs.origin import digest
+from kalah_agents.matches.games import Openings, draw_openings, pair_count
+from kalah_agents.suites.sampling import MAX_POSITIONS
+from kalah_agents.suites.suite import MAX_SUITE_BYTES, SolvedPositions, Suite, suite_for
 from kalah_agents.tournament.ledger import GRADES_FILE
 from kalah_agents.tournament.tasks import derived_seed
 from kalah_env import Board, Positions, Rules

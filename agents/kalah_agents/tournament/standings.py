@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kalah_agents.evaluation.statistics import Estimate, columns, paired_score, shown
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.statistics import Estimate, columns, paired_score, shown
 from kalah_agents.tournament import ledger as stored
 from kalah_agents.tournament.ledger import Ledger, Pairing
 from kalah_agents.tournament.ratings import fit_ratings, with_open_ends

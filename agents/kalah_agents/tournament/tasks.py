@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kalah_agents.evaluation.games import play_pairs
-from kalah_agents.evaluation.grading import examine
-from kalah_agents.evaluation.suite import SolvedPositions
+from kalah_agents.grading.grades import examine
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.process import Lost
+from kalah_agents.matches.games import play_pairs
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_agents.tournament.entrants import Entrant
 from kalah_agents.tournament.referee import Fault, Refereed
 from kalah_env import Positions

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from kalah_agents.evaluation.statistics import Estimate, interquartile_mean
 from kalah_agents.jobs.journal import Row
+from kalah_agents.statistics import Estimate, interquartile_mean
 
 BENCHMARK_VERSION = 1
 HANDED_IN = "handed-in agents"

@@ -3,22 +3,19 @@
 import contextlib
 import functools
 import os
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.grading import examine
-from kalah_agents.evaluation.leak import leak_warning
-from kalah_agents.evaluation.match import play_match
+from kalah_agents.grading.grades import examine
+from kalah_agents.grading.leak import leak_warning
 from kalah_agents.jobs.journal import Row
+from kalah_agents.loading.logits import ModelAgent
+from kalah_agents.loading.spec import AgentLike, make_agent, path_spec
+from kalah_agents.loading.tables import TableAgent, TimedTableAgent
+from kalah_agents.matches.ladder import Ladder
 from kalah_agents.models.ntuple import NTupleNetwork
-from kalah_agents.players.logits import ModelAgent
-from kalah_agents.players.spec import AgentLike, make_agent, path_spec
-from kalah_agents.players.tables import TableAgent, TimedTableAgent
-from kalah_agents.search.mcts import MctsAgent
-from kalah_agents.search.minimax import MinimaxAgent
 from kalah_agents.search.puct import SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Positions
@@ -32,7 +29,7 @@ def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[st
     """The agent as it plays in each class. One with no values to search with is only bare."""
     rules, spec = task.rules, path_spec(spec) if isinstance(spec, os.PathLike) else spec
     agent = make_agent(spec, 0, rules, allow_pickle=allow_pickle)
-    if _is_search_alone(agent):
+    if agent.searches and not isinstance(agent, TreeSearch | TableAgent | TimedTableAgent):
         raise ValueError(f"{agent.name} is a search with no learnt model, so it fits neither class")
     if isinstance(agent, TableAgent | TimedTableAgent):
         model = functools.partial(_table_model, agent.network)
@@ -66,20 +63,10 @@ def grades(agents: dict[str, Agent], task: Task, split: str) -> Row:
         if name == "bare" and sowings_simulated() > simulated:
             raise ValueError(f"{agent.name} searches by itself; hand in its TreeSearch instead")
         if split == "test":
-            row[f"test_{name}_ladder_score"] = _ladder_score(agent, task)
+            ladder = Ladder(task.games, task.opening_sowings, rungs=task.ladder)
+            row[f"test_{name}_ladder_score"] = ladder.scores(agent, task.rules)["ladder_score"]
             leaks.append(leak_warning(answers["test"], answers["validation"]))
     return row | {"leak": next(filter(None, leaks), None)}
-
-
-def _ladder_score(agent: Agent, task: Task) -> float:
-    options: Any = {"rules": task.rules, "openings": task.opening_sowings, "progress": False}
-    return fmean(play_match(agent, rung, task.games, 0, **options).score for rung in task.ladder)
-
-
-def _is_search_alone(agent: Agent) -> bool:
-    if isinstance(agent, MinimaxAgent):
-        return agent.depth > 1
-    return isinstance(agent, MctsAgent) or type(agent).__module__.startswith("kalah_agents.solver")
 
 
 def _table_model(tables: NTupleNetwork, positions: Positions) -> tuple[Any, Any]:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kalah_agents.agent import BOT_FAULTS, Agent
-from kalah_agents.evaluation.suite import Split
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.imports import dumps_by_value
-from kalah_agents.players.spec import AgentLike
+from kalah_agents.loading.imports import dumps_by_value
+from kalah_agents.loading.spec import AgentLike
 from kalah_agents.reporting.plots import CURVES
+from kalah_agents.suites.suite import Split
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike, write_atomically
 from kalah_train.benchmark import plan

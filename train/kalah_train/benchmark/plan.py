@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.origin import code_digest
-from kalah_agents.players.spec import AgentLike
+from kalah_agents.loading.spec import AgentLike
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, HANDED_IN, Entry

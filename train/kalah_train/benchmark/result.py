@@ -8,11 +8,11 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.evaluation.statistics import Estimate, probability_of_improvement, shown
 from kalah_agents.jobs.journal import write_csv, write_json
 from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
 from kalah_agents.reporting.plots import Log, plot_logs
 from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.statistics import Estimate, probability_of_improvement, shown
 from kalah_train.benchmark import tables
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, CLASSES, MEASURES, Entry
 from kalah_train.benchmark.explanation import meanings, what_was_run

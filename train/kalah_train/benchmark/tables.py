@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from kalah_agents.evaluation.statistics import shown
 from kalah_agents.reporting.tables import Table
+from kalah_agents.statistics import shown
 from kalah_train.benchmark.entry import CLASSES, Entry
 from kalah_train.benchmark.tasks import Task
 

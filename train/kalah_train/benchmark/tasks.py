@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from kalah_agents.evaluation.suite import Suite, shipped_suites
 from kalah_agents.jobs.origin import digest
+from kalah_agents.suites.suite import Suite, shipped_suites
 from kalah_env import Rules
 from kalah_env.checks import one_of
 

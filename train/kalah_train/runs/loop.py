@@ -14,12 +14,11 @@ import torch
 from joblib import cpu_count
 from torch.utils.tensorboard import SummaryWriter
 
-from kalah_agents.evaluation.grader import Metrics, as_metrics, write_metrics
-from kalah_agents.evaluation.validation import Validation
+from kalah_agents.grading.monitoring import Metrics, Validation, as_metrics, write_metrics
 from kalah_agents.jobs.journal import claimed
 from kalah_agents.jobs.workers import Workers
+from kalah_agents.loading.spec import make_agent
 from kalah_agents.models.weights import WEIGHTS_FILE
-from kalah_agents.players.spec import make_agent
 from kalah_agents.reporting.plots import plot_learning_curves, save_figure
 from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Positions

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from kalah_agents.jobs.workers import Workers
+from kalah_agents.loading.imports import import_name
+from kalah_agents.loading.user_weights import LOADED_BUILDERS, weights_of
 from kalah_agents.models.model import ValueKind
 from kalah_agents.models.weights import Weights
-from kalah_agents.players.imports import import_name
-from kalah_agents.players.user_weights import LOADED_BUILDERS, weights_of
 from kalah_agents.search.puct import SearchSettings
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.process import seeded_generators, torch_device

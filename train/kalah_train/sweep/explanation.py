@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from kalah_agents.evaluation.suite import suite_for
 from kalah_agents.jobs.journal import Row
 from kalah_agents.reporting.page import GRADE_MEANINGS, Facts, describe_rules
+from kalah_agents.suites.suite import suite_for
 from kalah_env import Rules
 from kalah_train.sweep.rows import differing, rules_in, settings_in
 

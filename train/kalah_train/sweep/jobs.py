@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kalah_agents.agent import BOT_FAULTS, Agent
-from kalah_agents.evaluation.games import pair_count
-from kalah_agents.evaluation.report_card import evaluate
-from kalah_agents.evaluation.validation import Validation
+from kalah_agents.grading.monitoring import Validation
+from kalah_agents.grading.report_card import evaluate
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.players.imports import dumps_by_value
-from kalah_agents.players.spec import make_agent
+from kalah_agents.loading.imports import dumps_by_value
+from kalah_agents.loading.spec import make_agent
+from kalah_agents.matches.games import pair_count
 from kalah_agents.reporting.progress import progress_bar
 from kalah_env.files import PathLike, write_atomically
 from kalah_env.rules import rules_or_default

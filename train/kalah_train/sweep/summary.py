@@ -8,16 +8,16 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.evaluation.statistics import (
+from kalah_agents.jobs.journal import Row, write_csv, write_json
+from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
+from kalah_agents.reporting.plots import plot_learning_curves, read_metrics
+from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.statistics import (
     Estimate,
     interquartile_mean,
     probability_of_improvement,
     shown,
 )
-from kalah_agents.jobs.journal import Row, write_csv, write_json
-from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
-from kalah_agents.reporting.plots import plot_learning_curves, read_metrics
-from kalah_agents.reporting.tables import Table, Tabular
 from kalah_train.sweep.explanation import MEANINGS, what_was_trained
 from kalah_train.sweep.rows import SWEEP_VERSION, rules_in
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from kalah_agents.evaluation.suite import shipped_suites
+from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Positions, Rules
 from kalah_env.engine.batch import OWN_STORE, PLAYER, Floats, Ints
 from kalah_env.positions import positions_of

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss
 
+from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.models.encoding import PITS_ONLY
 from kalah_agents.models.model import ValueKind
 from kalah_agents.models.network import Network, split_heads
 from kalah_agents.models.torch_encoding import Encoder
 from kalah_agents.models.torch_model import TorchModel
 from kalah_agents.models.weights import Weights
-from kalah_agents.players.imports import dumps_by_value
 from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Board, Positions

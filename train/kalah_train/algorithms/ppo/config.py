@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from kalah_agents.players.imports import is_import_name
+from kalah_agents.loading.imports import is_import_name
 from kalah_env.checks import one_of
 from kalah_train.algorithms.config import NetworkConfig
 from kalah_train.runs.config import setting
@@ -58,4 +58,5 @@ class PPOConfig(NetworkConfig):
 
     def naming_code(self) -> tuple[str, ...]:
         """`opponents`, if one of them is a `my_module:my_policy`."""
-        return ("opponents",) * any(is_import_name(spec.strip()) for spec in self.opponents)
+        imports = any(is_import_name(spec.strip()) for spec in self.opponents)
+        return ("opponents",) if imports else ()

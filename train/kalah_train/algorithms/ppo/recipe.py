@@ -116,7 +116,7 @@ def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
         "features_extractor_kwargs": {
             "rules": config.rules,
             "width": config.width,
-            "blocks": config.layers * is_gated,
+            "blocks": config.layers if is_gated else 0,
         },
     }
     if is_gated:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from kalah_agents.evaluation.suite import shipped_suites
+from kalah_agents.loading.tables import TableAgent
 from kalah_agents.models.ntuple import UNIT, NTupleNetwork
 from kalah_agents.models.weights import Weights
-from kalah_agents.players.tables import TableAgent
+from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER, OWN
 from kalah_env.envs.common import count_simulated, count_sowings

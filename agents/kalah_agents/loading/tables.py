@@ -40,7 +40,7 @@ class _TableSearch(Agent):
         return f"{digest.hexdigest()}, {self._option}"
 
     def _prepare(self) -> None:
-        self._state = alphabeta.new_state(selective=not self.deterministic)
+        self._state = alphabeta.new_state(selective=self.timed)
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -67,12 +67,13 @@ class TableAgent(_TableSearch):
     2
     """
 
-    deterministic = True
+    deterministic = ours = True
     batch_invariant = True
     """A batch gets the same answers as single positions, so `certify` need not confirm them."""
 
     def __init__(self, network: NTupleNetwork, depth: int = 1) -> None:
         self.depth = whole_number("depth", depth, 1, MAX_DEPTH)
+        self.searches = self.depth > 1
         super().__init__(network, f"depth={self.depth}")
 
     def choose(self, positions: Positions) -> Ints:
@@ -103,6 +104,8 @@ class TimedTableAgent(_TableSearch):
         network: The tables.
         ms: Milliseconds a move. It stops a little early rather than late.
     """
+
+    searches = timed = ours = True
 
     def __init__(self, network: NTupleNetwork, ms: float) -> None:
         self.ms = positive_number("ms", ms)

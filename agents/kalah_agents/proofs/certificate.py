@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from kalah_agents.agent import Agent, blamed_on
-from kalah_agents.evaluation.match import rules_of
-from kalah_agents.evaluation.strategy import LEAST_MARGIN, Strategy
-from kalah_agents.evaluation.walk import BYTES_PER_POSITION, Walk, walk
-from kalah_agents.players.bots import CallableAgent
-from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.loading.bots import CallableAgent
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.match import rules_of
+from kalah_agents.proofs.strategy import LEAST_MARGIN, Strategy
+from kalah_agents.proofs.walk import BYTES_PER_POSITION, Walk, walk
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
 from kalah_agents.search.minimax import minimax_values
@@ -20,7 +20,7 @@ from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Ints
-from kalah_env.rules import SIDES, seat_number
+from kalah_env.rules import SIDES, seat_number, seated
 
 MAX_BUDGET = 50_000_000
 
@@ -182,7 +182,7 @@ def why_unprovable(agent: Agent, start: Board) -> str | None:
     if isinstance(agent, CallableAgent):
         admits_it = getattr(agent.policy, "deterministic", None) is False
     else:
-        admits_it = type(agent).__module__.startswith("kalah_agents.")
+        admits_it = agent.ours or agent.timed
     if admits_it:
         return "is random or has a clock"
     rng, board, asked = np.random.default_rng(0), start, []
@@ -224,7 +224,7 @@ def _finished_game(agent: Agent, seat: int, start: Board, found: Walk) -> GameRe
         else:
             actions.append(int(minimax_values(Positions([board]), 4).argmax()))
         board = board.play(actions[-1])
-    return GameRecord(actions, start, *(agent.name, "refutation")[:: 1 - 2 * seat])
+    return GameRecord(actions, start, *seated(seat, agent.name, "refutation"))
 
 
 def _is_confirmed(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.suite import suite_for
+from kalah_agents.suites.suite import suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Ints

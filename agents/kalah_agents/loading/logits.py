@@ -54,6 +54,8 @@ class LogitAgent(Agent):
 class ModelAgent(LogitAgent):
     """A model with no search. It may give logits alone, or a tuple that starts with them."""
 
+    ours = True
+
     def __init__(self, model: Any, name: str, rules: object = None) -> None:
         super().__init__()
         self.model, self.name = model, name

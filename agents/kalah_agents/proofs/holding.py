@@ -5,15 +5,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kalah_agents.evaluation.certificate import certify
-from kalah_agents.evaluation.match import rules_of
-from kalah_agents.evaluation.statistics import Estimate, rate
-from kalah_agents.evaluation.suite import SolvedPositions, Suite, suite_for
-from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.match import rules_of
+from kalah_agents.proofs.certificate import certify
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.statistics import Estimate, rate
+from kalah_agents.suites.suite import SolvedPositions, Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Board, Rules
-from kalah_env.checks import one_of, whole_number
+from kalah_env.checks import whole_number
 from kalah_env.engine.batch import OTHER_STORE, OWN_STORE
 from kalah_env.files import PathLike
 
@@ -94,13 +94,11 @@ def hold_rate(
         progress: Whether to show a bar once it takes long.
     """
     player = make_agent(agent)
-    if suite is not None:
-        suite = suite if isinstance(suite, Suite) else Suite.load(suite)
-        rules = rules or suite.rules
+    suite, rules = suite_and_rules(suite, rules)
     rules = rules_of(rules, player)
     if (solved := suite_for(rules, suite)) is None:
         raise ValueError(f"the hold rate needs a suite for {rules}; `kalah suite` makes one")
-    part = one_of("split", split, ("test", "validation"))
+    part = split_name(split)
     chosen = early_starts(getattr(solved, part), whole_number("starts", starts, 1, MAX_STARTS))
     verdicts: dict[str, list[bool | None]] = {kind: [] for kind in chosen}
     with progress_bar("Holding", sum(map(len, chosen.values())), progress, unit=" starts") as bar:

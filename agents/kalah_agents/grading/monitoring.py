@@ -1,21 +1,79 @@
-"""Validation grades and learning curves for a training loop of your own."""
+"""Grading an agent while it trains, on positions and openings that no report uses."""
 
+import functools
 import json
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from kalah_agents.evaluation.games import pair_count
-from kalah_agents.evaluation.match import rules_of
-from kalah_agents.evaluation.suite import Suite
-from kalah_agents.evaluation.validation import LADDER_GAMES, Validation
-from kalah_agents.players.spec import AgentLike, make_agent
+import numpy as np
+
+from kalah_agents.agent import Agent
+from kalah_agents.grading.grades import examine
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.games import pair_count
+from kalah_agents.matches.ladder import Ladder
+from kalah_agents.matches.match import rules_of
 from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
-from kalah_env import Rules
+from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.solver.solver import Solver
+from kalah_agents.solver.storage import table_seeds_within
+from kalah_agents.suites.sampling import sample_boards
+from kalah_agents.suites.suite import SolvedPositions, Suite, suite_and_rules, suite_for
+from kalah_env import Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike, write_atomically
 
 Metrics = dict[str, float]
+
+LADDER_GAMES = 400
+_OPENING_SOWINGS = 5
+_SEED = 20_000_003
+# Without a suite, validation is limited to what solves in a few seconds.
+_POSITIONS = 500
+_TABLE_BYTES = 4 << 20
+_SEEDS_BEYOND_TABLE = 12
+_MOST_IN_PLAY = 40
+
+
+class Validation:
+    """The same positions and games each time, so that a curve shows the agent alone."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        suite: Suite | None = None,
+        games: int = LADDER_GAMES,
+        progress: bool = True,
+    ) -> None:
+        self.rules, self._ladder = rules, Ladder(games, _OPENING_SOWINGS, _SEED)
+        if suite := suite_for(rules, suite):
+            self._solved: SolvedPositions | None = suite.validation
+        else:
+            if progress:
+                print(f"Solving validation positions of {rules} ...", file=sys.stderr, flush=True)
+            self._solved = _quick_validation(rules)
+
+    def measure(self, agent: Agent) -> Metrics:
+        measures = self._ladder.scores(agent, self.rules) if self._ladder.games else {}
+        if self._solved is not None:
+            agent.seed(_SEED)
+            measures |= examine(agent, self._solved).means()
+        return measures
+
+
+@functools.cache
+def _quick_validation(rules: Rules) -> SolvedPositions | None:
+    table_seeds = table_seeds_within(rules, _TABLE_BYTES)
+    most_in_play = min(table_seeds + _SEEDS_BEYOND_TABLE, _MOST_IN_PLAY)
+    boards = sample_boards(rules, _POSITIONS, np.random.default_rng(_SEED), most_in_play)
+    if not boards:
+        return None
+    solver = Solver(rules, memory_mb=64, endgame_seeds=table_seeds, progress=False)
+    with progress_bar("Solving", len(boards), iterable=boards, unit=" positions") as shown:
+        margins = [solver.action_values_batch([board]) for board in shown]
+    return SolvedPositions(Positions(boards), np.concatenate(margins))
 
 
 def write_metrics(folder: Path, rows: list[Metrics]) -> None:
@@ -65,8 +123,7 @@ class Grader:
         resume: bool = False,
     ) -> None:
         self._folder, self._games = Path(out), games and 2 * pair_count(games)
-        self._suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
-        self._rules = rules or (self._suite.rules if self._suite else None)
+        self._suite, self._rules = suite_and_rules(suite, rules)
         self._validation: Validation | None = None
         has_metrics = (self._folder / METRICS_FILE).exists()
         if has_metrics and not resume:

@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from kalah_agents.evaluation.analysis import Analysis
-from kalah_agents.evaluation.report_card import ReportCard
+from kalah_agents.grading.analysis import Analysis
+from kalah_agents.grading.report_card import ReportCard
 from kalah_agents.reporting.plots import draw_estimates, label, new_figure
 
 

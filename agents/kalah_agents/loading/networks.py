@@ -3,9 +3,9 @@
 from typing import Any
 
 from kalah_agents.agent import Agent
+from kalah_agents.loading.logits import LogitAgent
 from kalah_agents.models.model import model_digest
 from kalah_agents.models.network import Network
-from kalah_agents.players.logits import LogitAgent
 from kalah_agents.search.puct import MAX_SIMULATIONS, SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Positions
@@ -18,7 +18,7 @@ _SETTINGS = SearchSettings(10.0, prior_temperature=3.0, visit_power=1.5, greed=0
 class NetworkAgent(LogitAgent):
     """One forward pass, no look-ahead."""
 
-    name = "network"
+    name, ours = "network", True
 
     def __init__(self, network: Network, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -33,6 +33,8 @@ class NetworkAgent(LogitAgent):
 
 class SearchingAgent(TreeSearch):
     """A network from `alphazero` under the search that was tuned for it."""
+
+    ours = True
 
     def __init__(self, network: Network, sims: int) -> None:
         if not network.has_values:

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from kalah_agents.agent import Agent
+from kalah_agents.loading.logits import ModelAgent
+from kalah_agents.loading.networks import network_agent
+from kalah_agents.loading.user_weights import user_agent
 from kalah_agents.models.network import Network
 from kalah_agents.models.onnx_model import OnnxModel
 from kalah_agents.models.weights import NETWORK, NTUPLE, USER, WEIGHTS_FILE, Weights
-from kalah_agents.players.logits import ModelAgent
-from kalah_agents.players.networks import network_agent
-from kalah_agents.players.user_weights import user_agent
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Rules
 
@@ -32,7 +32,7 @@ def agent_from_file(
     if weights.kind == NETWORK:
         return network_agent(Network.from_weights(weights), **_only(options, "a network", "sims"))
     if weights.kind == NTUPLE:
-        from kalah_agents.players.tables import table_agent  # Importing it compiles the search.
+        from kalah_agents.loading.tables import table_agent  # Importing it compiles the search.
 
         return table_agent(weights, **_only(options, "an n-tuple network", "depth", "ms"))
     if weights.kind == USER and {"builder", "settings", "moves", "value"} <= weights.about.keys():
@@ -63,6 +63,6 @@ def _from_zip(path: Path, options: dict[str, Any], rules: Rules | None, allowed:
             "pass --allow-pickle (allow_pickle=True in Python)"
         )
     normalize = _only(options, "an SB3 model", "normalize").get("normalize")
-    from kalah_agents.players.sb3 import load_sb3_zip
+    from kalah_agents.loading.sb3 import load_sb3_zip
 
     return load_sb3_zip(path, normalize, rules)

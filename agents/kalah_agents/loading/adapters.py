@@ -4,11 +4,11 @@ import inspect
 from typing import Any
 
 from kalah_agents.agent import Agent, blamed_on
+from kalah_agents.loading.bots import CallableAgent
+from kalah_agents.loading.logits import ModelAgent
+from kalah_agents.loading.networks import NetworkAgent
 from kalah_agents.models.model import as_model, is_instance
 from kalah_agents.models.network import Network
-from kalah_agents.players.bots import CallableAgent
-from kalah_agents.players.logits import ModelAgent
-from kalah_agents.players.networks import NetworkAgent
 from kalah_env import Board, Rules
 
 
@@ -30,7 +30,7 @@ def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
     if isinstance(policy, Network):
         return NetworkAgent(policy)
     if is_sb3(policy):
-        from kalah_agents.players.sb3 import sb3_agent
+        from kalah_agents.loading.sb3 import sb3_agent
 
         return sb3_agent(policy, rules=rules)
     if is_instance(policy, "torch.nn", "Module") and not _acts_on_boards(policy, rules):

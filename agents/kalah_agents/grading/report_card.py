@@ -5,25 +5,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from kalah_agents.evaluation.games import Openings, pair_count
-from kalah_agents.evaluation.grading import Grade, Mistake, examine
-from kalah_agents.evaluation.holding import HoldRate, hold_rate
-from kalah_agents.evaluation.match import (
+from kalah_agents.grading.grades import Grade, Mistake, examine
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.games import Openings, pair_count
+from kalah_agents.matches.ladder import LADDER
+from kalah_agents.matches.match import (
     MATCH_COLUMNS,
     MatchResult,
     play_match,
     rules_of,
 )
-from kalah_agents.evaluation.sampling import MAX_POSITIONS
-from kalah_agents.evaluation.statistics import shown
-from kalah_agents.evaluation.suite import Split, Suite, suite_for
-from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.proofs.holding import HoldRate, hold_rate
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.statistics import shown
+from kalah_agents.suites.sampling import MAX_POSITIONS
+from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Rules
-from kalah_env.checks import one_of, whole_number
+from kalah_env.checks import whole_number
 from kalah_env.files import PathLike
-
-LADDER = ("random", "greedy", *(f"minimax:depth={depth}" for depth in (2, 4, 6, 8)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,13 +122,12 @@ def evaluate(
     >>> card.overall.positions, 0.3 < card.overall.blunder_rate.value < 0.5
     (500, True)
     """
-    suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
-    rules = rules or (suite.rules if suite else None)
+    suite, rules = suite_and_rules(suite, rules)
     player = make_agent(agent, seed, rules)
     rules = rules_of(rules, player)
     specs = [ladder] if isinstance(ladder, str) else ladder
     rungs = [make_agent(spec, rules=rules) for spec in specs] if games and pair_count(games) else []
-    solved, split_name = suite_for(rules, suite), one_of("split", split, ("test", "validation"))
+    solved, split = suite_for(rules, suite), split_name(split)
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
     held = None
@@ -146,9 +144,9 @@ def evaluate(
         )
         matches[name] = replace(match, opponent=name)
     if answers is None:
-        return ReportCard(player.name, rules, matches, split=split_name)
+        return ReportCard(player.name, rules, matches, split=split)
     details = answers.by_stage(), answers.by_kind(), answers.worst_mistakes(mistakes)
-    return ReportCard(player.name, rules, matches, answers.grade(), *details, split_name, held)
+    return ReportCard(player.name, rules, matches, answers.grade(), *details, split, held)
 
 
 def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from kalah_env.positions import live_positions
 SUITE_VERSION = 1
 MAX_SUITE_BYTES = 100 << 20
 ILLEGAL = -1000
+STAGES = ("opening", "middle game", "endgame")
 Split = Literal["test", "validation"]
 _DATA = Path(__file__).parents[1] / "data"
 _SHIPPED = {
@@ -78,8 +79,7 @@ class Suite:
 
     def split(self, name: Split) -> SolvedPositions:
         """`test` or `validation`, by name."""
-        is_test = one_of("split", name, ("test", "validation")) == "test"
-        return self.test if is_test else self.validation
+        return self.test if split_name(name) == "test" else self.validation
 
     def contains(self, positions: Positions | Iterable[Board] | Any) -> Bools:
         """A bool for each position: whether either split holds it. Keep those out of training.
@@ -148,6 +148,21 @@ def suite_for(rules: Rules, suite: Suite | PathLike | None) -> Suite | None:
     if suite.rules != rules:
         raise ValueError(f"the suite is for {suite.rules}, not {rules}")
     return suite
+
+
+def suite_and_rules(
+    suite: Suite | PathLike | None, rules: Rules | None
+) -> tuple[Suite | None, Rules | None]:
+    """A user's suite, loaded if it is a file, and the given rules or else the suite's."""
+    if suite is None:
+        return None, rules
+    suite = suite if isinstance(suite, Suite) else Suite.load(suite)
+    return suite, rules or suite.rules
+
+
+def split_name(name: str) -> Split:
+    """Check that `name` is "test" or "validation"."""
+    return cast(Split, one_of("split", name, ("test", "validation")))
 
 
 def shipped_suites(rules: Rules) -> tuple[Suite, ...]:

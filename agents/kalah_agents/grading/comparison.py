@@ -3,14 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from kalah_agents.evaluation.grading import Grade, examine
-from kalah_agents.evaluation.match import rules_of
-from kalah_agents.evaluation.statistics import Estimate, paired_difference, shown
-from kalah_agents.evaluation.suite import Suite, suite_for
-from kalah_agents.players.spec import AgentLike, make_agent
+from kalah_agents.grading.grades import Grade, examine
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.match import rules_of
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.statistics import Estimate, paired_difference, shown
+from kalah_agents.suites.suite import Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Rules
-from kalah_env.checks import MAX_SEED, one_of, whole_number
+from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 
 _COLUMNS = {
@@ -61,14 +61,11 @@ class Comparison(Tabular):
             f"{self.grades[0].positions:,} {self.split} positions of {self.rules} [95% interval]"
         )
         header = ["agent", *(column for column, _ in _COLUMNS.values())]
-        verdict, gap = (
-            "These positions do not settle which blunders less.",
-            self.differences["blunder_rate"],
-        )
+        verdict = "These positions do not settle which blunders less."
+        gap = self.differences["blunder_rate"]
         if gap and not gap.low <= 0 <= gap.high:
-            verdict = (
-                f"{self.agents[gap.value > 0]} blunders less, by more than chance would explain."
-            )
+            better = self.agents[0] if gap.value < 0 else self.agents[1]
+            verdict = f"{better} blunders less, by more than chance would explain."
         return [Table(title, header, [*rows, ["paired difference", *gaps]]), verdict]
 
 
@@ -101,11 +98,11 @@ def compare(
     >>> compare("minimax:depth=4", "greedy", positions=500).differences["regret"].high < 0
     True
     """
-    split = one_of("split", split, ("test", "validation"))
+    split = split_name(split)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_SEED)
-    suite = suite if suite is None or isinstance(suite, Suite) else Suite.load(suite)
+    suite, rules = suite_and_rules(suite, rules)
     one, other = make_agent(first, seed), make_agent(second, seed)
-    rules = rules_of(rules or (suite.rules if suite else None), one, other)
+    rules = rules_of(rules, one, other)
     if (suite := suite_for(rules, suite)) is None:
         raise ValueError(f"no solved positions ship for {rules}; `kalah suite` makes some")
     ours, theirs = (examine(a, getattr(suite, split)[:count], progress) for a in (one, other))

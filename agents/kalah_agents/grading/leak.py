@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from kalah_agents.evaluation.grading import Answers
+from kalah_agents.grading.grades import Answers
 
 # Chance alone gets this far about once in 30,000 tries, and a paper grades hundreds of runs.
 _STANDARD_ERRORS = 4.0

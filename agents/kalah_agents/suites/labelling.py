@@ -17,7 +17,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.evaluation.dataset import (
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.suites.dataset import (
     DATASET_VERSION,
     HEADER_FILE,
     HEADER_KEYS,
@@ -25,19 +28,15 @@ from kalah_agents.evaluation.dataset import (
     array_forms,
     positions_from,
 )
-from kalah_agents.evaluation.drawing import (
+from kalah_agents.suites.rounds import (
     GAMES_PER_ROUND,
-    STAGES,
     Round,
     Sieve,
     seeds_in_play,
     stage_names,
 )
-from kalah_agents.evaluation.sampling import checked_most_in_play, solve_positions
-from kalah_agents.evaluation.suite import Suite, shipped_suites, suite_for
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.workers import Workers
-from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.suites.sampling import checked_most_in_play, solve_positions
+from kalah_agents.suites.suite import STAGES, Suite, shipped_suites, suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike, replacing

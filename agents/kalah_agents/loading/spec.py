@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kalah_agents.agent import Agent
+from kalah_agents.loading.adapters import adapt, is_sb3
+from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
+from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_agents.models.weights import WEIGHTS_FILE
-from kalah_agents.players.adapters import adapt, is_sb3
-from kalah_agents.players.files import FILE_OPTIONS, agent_from_file
-from kalah_agents.players.imports import import_named, is_import_name
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
@@ -112,7 +112,7 @@ def _from_object(
         raise ValueError("normalize is for Stable-Baselines3 models only")
     if isinstance(options["normalize"], str | os.PathLike) and not allow_pickle:
         raise ValueError("reading the statistics would unpickle them; pass allow_pickle=True")
-    from kalah_agents.players.sb3 import sb3_agent
+    from kalah_agents.loading.sb3 import sb3_agent
 
     return sb3_agent(policy, options["normalize"], rules)
 

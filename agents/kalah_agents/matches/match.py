@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.games import (
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches.games import (
     PAIRS_AT_ONCE,
     Openings,
     draw_openings,
@@ -15,14 +16,13 @@ from kalah_agents.evaluation.games import (
     pair_count,
     play_pairs,
 )
-from kalah_agents.evaluation.statistics import Estimate, evidence_units, paired_score
-from kalah_agents.players.spec import AgentLike, make_agent
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.statistics import Estimate, evidence_units, paired_score
 from kalah_env import GameRecord, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import Ints
-from kalah_env.rules import rules_or_default
+from kalah_env.rules import rules_or_default, seated
 
 MATCH_COLUMNS = ("opponent", "score [95% interval]", "W-D-L", "as South", "as North", "distinct")
 
@@ -114,7 +114,7 @@ class MatchResult(Tabular):
     def record(self, game: int) -> GameRecord:
         """The record of one `game`, counted from 0."""
         game = whole_number("game", game, 0, self.games - 1)
-        names = (self.opponent, self.agent) if game % 2 else (self.agent, self.opponent)
+        names = seated(game % 2, self.agent, self.opponent)
         return GameRecord(self.moves[game], self.openings[game // 2], *names)
 
     def to_dict(self) -> dict[str, Any]:

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.agent import Agent
-from kalah_agents.evaluation.statistics import Estimate, positive_mean, rate
-from kalah_agents.evaluation.suite import ILLEGAL, SolvedPositions
 from kalah_agents.reporting.progress import progress_bar
+from kalah_agents.statistics import Estimate, positive_mean, rate
+from kalah_agents.suites.suite import ILLEGAL, STAGES, SolvedPositions
 from kalah_env import Board
 from kalah_env.engine.batch import Bools, Ints
 
 _POSITIONS_AT_ONCE = 100
-_STAGES = ("opening", "middle game", "endgame")
 
 
 class Grade(NamedTuple):
@@ -102,13 +101,19 @@ class Answers:
             regret.size, blunders.size, rate(optimal), positive_mean(regret), rate(blunders)
         )
 
+    def means(self) -> dict[str, float]:
+        """The value of each measure that has enough positions, without its interval."""
+        grade = self.grade()
+        estimates = {n: getattr(grade, n) for n in ("regret", "blunder_rate", "optimal_rate")}
+        return {name: estimate.value for name, estimate in estimates.items() if estimate}
+
     def by_stage(self) -> dict[str, Grade]:
         """By how many thirds of the seeds are in the stores."""
         positions = self.solved.positions
         stores = positions.observation[:, positions.rules.pits :: positions.rules.pits + 1]
         banked = stores.sum(axis=1) / positions.rules.total_seeds
         stages = np.digitize(banked, (1 / 3, 2 / 3))
-        return {name: self.grade(stages == index) for index, name in enumerate(_STAGES)}
+        return {name: self.grade(stages == index) for index, name in enumerate(STAGES)}
 
     def by_kind(self) -> dict[str, Grade]:
         """By the best move. Where several are best, the first kind that applies counts."""

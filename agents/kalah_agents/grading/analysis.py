@@ -46,6 +46,12 @@ class MoveAnalysis(NamedTuple):
         return _result(self.best_margin) != _result(self.played_margin)
 
 
+def _change(move: MoveAnalysis) -> str:
+    if not move.changes_result:
+        return ""
+    return f"{_result(move.best_margin)} to {_result(move.played_margin)}"
+
+
 @dataclass(frozen=True, repr=False)
 class Analysis(Tabular):
     """What `analyze` found. It prints as a table.
@@ -83,8 +89,7 @@ class Analysis(Tabular):
                 move.cost or "",
                 move.board.letter(move.best) if move.cost else "",
                 f"{self.south_values[move.number]:+}",
-                f"{_result(move.best_margin)} to {_result(move.played_margin)}"
-                * move.changes_result,
+                _change(move),
             )
             for move in self.moves
         ]
@@ -111,12 +116,13 @@ def analyze(game: RecordLike, *, solver: Solver | None = None, progress: bool = 
     record = as_record(game)
     solver = solver or shared_solver(record.start.rules)
     moves: list[MoveAnalysis] = []
-    values = [solver.value(record.final) * (1 - 2 * record.final.player)]
+    final = solver.value(record.final)
+    values = [-final if record.final.player else final]
     with progress_bar("Analyzing", len(record.actions), progress, unit=" moves") as bar:
         # From the end, as what the solver learns there shortens the earlier searches.
         for index, played in reversed(list(enumerate(record.actions))):
             board = record.boards[index]
-            sign, value = 1 - 2 * board.player, solver.value(board)
+            sign, value = -1 if board.player else 1, solver.value(board)
             achieved = sign * values[-1]
             best = played if achieved == value else solver.best_action(board)
             moves.append(MoveAnalysis(index + 1, board, played, achieved, best, value))

@@ -2,18 +2,17 @@
 
 import itertools
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
 from kalah_agents.agent import Agent, RandomAgent
-from kalah_agents.evaluation.suite import SolvedPositions, Suite
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent, minimax_values
 from kalah_agents.solver.perfect import shared_solver
-from kalah_agents.solver.solver import Solver
 from kalah_agents.solver.watch import watched
+from kalah_agents.suites.suite import SolvedPositions, Suite
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import OTHER_STORE, OWN_STORE, Ints
@@ -139,7 +138,8 @@ def positions_from_games(
             kept = undecided & is_wanted[in_play] & (positions.action_mask.sum(axis=1) > 1)
             found.append(positions.packed[:, kept])
             sources.append(games[kept])
-        movers = seating[games, positions.player] * (rng.random(games.size) >= _RANDOM_MOVE_RATE)
+        at_random = rng.random(games.size) < _RANDOM_MOVE_RATE
+        movers = np.where(at_random, 0, seating[games, positions.player])
         actions = np.empty(games.size, np.int64)
         for index, player in enumerate(players):
             actions[movers == index] = player.act_batch(positions[movers == index])
@@ -185,12 +185,6 @@ def solve_positions(positions: Positions) -> Ints:
     solver = shared_solver(positions.rules)
     with watched(threading.Event(), lambda *_: None):  # The job has a progress bar of its own.
         return solver.action_values_batch(positions)
-
-
-def margins_of(boards: Sequence[Board], solver: Solver) -> list[list[int]]:
-    """The margin after each action in each board, as lists."""
-    margins: list[list[int]] = solver.action_values_batch(boards).tolist()
-    return margins
 
 
 def _keep_draws(boards: Positions) -> list[Board]:

@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kalah_agents.evaluation.sampling import positions_from_games
-from kalah_agents.evaluation.suite import Suite
+from kalah_agents.suites.sampling import positions_from_games
+from kalah_agents.suites.suite import STAGES, Suite
 from kalah_env import Positions, Rules
 from kalah_env.checks import one_of
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import kernel
 
-STAGES = ("opening", "middle game", "endgame")
 GAMES_PER_ROUND = 2000
 _SEEN_BITS = 1 << 29
 _STREAM = 0xDA7A  # Keeps a data set's random numbers apart from those of a suite with its seed.

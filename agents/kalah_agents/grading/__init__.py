@@ -1,0 +1,1 @@
+"""How far an agent is from perfect play: report cards, comparisons and analysis."""

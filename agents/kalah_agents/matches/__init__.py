@@ -1,0 +1,1 @@
+"""Games between two agents, matches, and the minimax ladder."""

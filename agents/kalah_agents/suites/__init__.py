@@ -1,0 +1,1 @@
+"""Solved positions: suites to grade on, and data sets to learn from."""
