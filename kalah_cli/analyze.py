@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import kalah_agents
-from kalah_cli.options import NO_RULES, Json, RulesFlags, refuse_existing, show
+from kalah_cli.options import NO_RULES, Json, Result, RulesFlags, check_output
 from kalah_env import GameRecord
 from kalah_env.checks import whole_number
 from kalah_env.notation.moves import Numbering
@@ -21,7 +21,7 @@ def analyze(
     gif: Path | None = None,
     rules: RulesFlags = NO_RULES,
     json: Json = False,
-) -> None:
+) -> Result:
     """Each move's exact cost in seeds, the best move, and where the result changed.
 
     Args:
@@ -31,7 +31,7 @@ def analyze(
         game: Which game of a file that holds several, from 1.
         gif: Also save the game as an animated GIF.
     """
-    refuse_existing(gif)
+    check_output(gif)
     text = _text_of(record)
     if game is None:
         chosen = GameRecord.parse(text, rules.given(), numbering=numbering)
@@ -42,9 +42,9 @@ def analyze(
         raise ValueError("the record has no moves")
     if rules.over(chosen.start.rules) != chosen.start.rules:
         raise ValueError(f"the record is of {chosen.start.rules}, which the flags contradict")
-    show(kalah_agents.analyze(chosen), json)
     if gif is not None:
         kalah_agents.save_gif(chosen, gif)
+    return kalah_agents.analyze(chosen)
 
 
 def _text_of(words: tuple[str, ...]) -> str | bytes:

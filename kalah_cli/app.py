@@ -1,15 +1,16 @@
 """The list of commands. Each is imported only when used, so that help is instant."""
 
 import io
+import json
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib import metadata
+from contextlib import contextmanager, redirect_stdout
 
 from cyclopts import App, Parameter
+
+from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
 
 _COMMANDS = {
     "train": ("train:train", "Train a policy with one of our trainers, or your own."),
@@ -37,10 +38,8 @@ def build_app(arguments: Sequence[str] = ()) -> App:
         name="kalah",
         help="Kalah for reinforcement learning.",
         help_format="plaintext",
-        version=lambda: metadata.version("kalah-env"),
+        version=_version,
         default_parameter=Parameter(negative=()),
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
     )
     for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
         if arguments[:1] == [name] == ["train"] and ":" in (trainer := "".join(arguments[1:2])):
@@ -59,9 +58,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Some consoles have no dash.
     try:
-        with _sigterm_as_ctrl_c(), warnings.catch_warnings():
+        with on_ctrl_c(raise_ctrl_c), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
-            status = int(build_app(arguments)(arguments) or 0)
+            status = _run(arguments)
             sys.stdout.flush()
             return status
     except KeyboardInterrupt:
@@ -77,14 +76,38 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
 
 
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+def _run(arguments: list[str]) -> int:
+    command, bound, _ = build_app(arguments).parse_args(arguments)
+    if "json" not in bound.signature.parameters or arguments[0] == "train":
+        return int(command(*bound.args, **bound.kwargs) or 0)
+    with _output_to_stderr():
+        result = command(*bound.args, **bound.kwargs)
+    print(json.dumps(result.to_dict(), indent=2) if bound.arguments.get("json") else result)
+    if (out := bound.arguments.get("out")) is not None:
+        _say(f"Report: {out / 'report.html'}")
+    return 1 if getattr(result, "failures", ()) else 0
 
 
 @contextmanager
-def _sigterm_as_ctrl_c() -> Iterator[None]:
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _output_to_stderr() -> Iterator[None]:
+    """Keep standard output clean for the result, of users' code's and child processes' prints."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def _version() -> str:
+    from kalah_env.version import __version__
+
+    return __version__
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,13 +1,13 @@
 """The `bench` command."""
 
-from kalah_cli.options import Json, show
+from kalah_cli.options import Json, Result
 from kalah_cli.speed.runner import PARTS, run_benchmark
 from kalah_env.checks import one_of, positive_number, whole_number
 
 
 def bench(
     *parts: str, repeats: int = 7, seconds: float = 0.3, device: str = "cpu", json: Json = False
-) -> None:
+) -> Result:
     """Measure random play and search, beside OpenSpiel if it is installed.
 
     Args:
@@ -19,4 +19,4 @@ def bench(
     chosen = [one_of("part", part, PARTS) for part in parts or PARTS[:4]]
     whole_number("repeats", repeats, 1, 1000)
     device = device.strip().lower()
-    show(run_benchmark(chosen, repeats, positive_number("seconds", seconds), device), json)
+    return run_benchmark(chosen, repeats, positive_number("seconds", seconds), device)

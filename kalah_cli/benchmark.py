@@ -1,15 +1,13 @@
 """The `benchmark` command."""
 
-import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import kalah_train
-from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
+from kalah_cli.options import Result
 from kalah_train.trainers import trainer_class
 
 
@@ -27,11 +25,12 @@ def benchmark(
     agents: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     sowings: int | None = None,
     allow_pickle: options.AllowPickle = False,
+    unchanged: options.Unchanged = False,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     gpus: float = 0,
     json: options.Json = False,
-) -> int:
+) -> Result:
     """Train on a fixed task and budget, and report the runs beside the shipped baselines.
 
     Run it again with the same folder to resume or add runs. What is left out is then the folder's.
@@ -49,40 +48,32 @@ def benchmark(
         sowings: What each of those agents was trained on. It is marked as self-reported.
         gpus: GPUs that each run reserves on Ray; a fraction shares one.
     """
-    with output_to_stderr():
-        given = dict(map(_setting, settings))
-        if trainer is not None:
-            kind = trainer_class(trainer).Config
-            given = (kind.read(config) if config else {}) | kind.known(given)
-        elif config or given:
-            raise ValueError("settings are for a trainer; name one, or leave them out")
-        if "seed" in given:
-            raise ValueError("each run has its own seed; give the first with --seed")
-        result = kalah_train.run_benchmark(
-            task,
-            trainer,
-            out,
-            runs,
-            seed=seed,
-            split=split,
-            agents=agents,
-            sowings=sowings,
-            allow_pickle=allow_pickle,
-            workers=workers,
-            ray=ray,
-            gpus=gpus,
-            **given,
-        )
-    options.show(result, json)
-    print(f"Report: {out / 'report.html'}", file=sys.stderr)
-    return 1 if result.failures else 0
+    given = dict(map(_setting, settings))
+    if trainer is not None:
+        kind = trainer_class(trainer).Config
+        given = (kind.read(config) if config else {}) | kind.known(given)
+    elif config or given:
+        raise ValueError("settings are for a trainer; name one, or leave them out")
+    if "seed" in given:
+        raise ValueError("each run has its own seed; give the first with --seed")
+    return kalah_train.run_benchmark(
+        task,
+        trainer,
+        out,
+        runs,
+        seed=seed,
+        split=split,
+        agents=agents,
+        sowings=sowings,
+        allow_pickle=allow_pickle,
+        unchanged=unchanged,
+        workers=workers,
+        ray=ray,
+        gpus=gpus,
+        **given,
+    )
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    name, _, value = text.partition("=")
-    if not value.strip():
-        raise ValueError(f"cannot read --set {text!r}; write it like width=64")
-    try:
-        return name, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:  # A bare word, such as architecture=plain.
-        return name, value.strip()
+    name, values = options.read_choices(text)
+    return name, values[0] if len(values) == 1 else values

@@ -1,14 +1,13 @@
 """The `certify` and `verify` commands."""
 
-import json as json_format
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
 from kalah_agents.reporting.tables import RESULT_VERSION
-from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, refuse_existing, show
+from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags, check_output
 from kalah_env.rules import SIDES
 
 
@@ -25,7 +24,7 @@ def certify(
     rules: RulesFlags = NO_RULES,
     allow_pickle: AllowPickle = False,
     json: Json = False,
-) -> None:
+) -> Result:
     """Prove that a deterministic agent wins against every reply, or print a game that refutes it.
 
     Args:
@@ -37,36 +36,40 @@ def certify(
         budget: Positions to keep before giving up as undecided.
         memory_mb: Megabytes to keep them in, likewise.
     """
-    refuse_existing(save)
+    check_output(save)
     player = make_agent(agent, allow_pickle=allow_pickle)
     board = rules.board(start, player.rules)
-    if save is not None:
-        save.parent.mkdir(parents=True, exist_ok=True)  # Fail now, not after the proof.
     aim: Any = goal  # `certify` checks it, in any letter case.
     proof = kalah_agents.certify(player, seat, aim, board, budget=budget, memory_mb=memory_mb)
-    show(proof, json)
     if save is not None and proof.strategy is None:
         print(f"Nothing was proved, so {save} was not written.", file=sys.stderr)
     elif save is not None and proof.strategy is not None:
         proof.strategy.save(save)
+    return proof
 
 
-def verify(file: Path, /, *, json: Json = False) -> None:
+def verify(file: Path, /, *, json: Json = False) -> Result:
     """Check a strategy file from the rules alone. A strategy that fails is an error.
 
     Args:
         file: A file written by 'kalah certify --save'.
     """
     strategy = kalah_agents.Strategy.load(file)
-    positions = strategy.verify(progress=True)
-    start, goal = strategy.start, strategy.goal
-    if json:
-        claim = {"start": str(start), "seat": strategy.seat, "goal": goal, "positions": positions}
-        print(
-            json_format.dumps({"format_version": RESULT_VERSION, "holds": True} | claim, indent=2)
-        )
-    else:
-        print(
-            f"Verified: with these moves {SIDES[strategy.seat]} gets at least a {goal} against "
-            f"every reply, from {start} in {start.rules} ({positions:,} positions)."
+    return _Verified(strategy, strategy.verify(progress=True))
+
+
+class _Verified(NamedTuple):
+    strategy: "kalah_agents.Strategy"
+    positions: int
+
+    def to_dict(self) -> dict[str, Any]:
+        start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal
+        claim = {"start": str(start), "seat": seat, "goal": goal, "positions": self.positions}
+        return {"format_version": RESULT_VERSION, "holds": True} | claim
+
+    def __str__(self) -> str:
+        start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal
+        return (
+            f"Verified: with these moves {SIDES[seat]} gets at least a {goal} against "
+            f"every reply, from {start} in {start.rules} ({self.positions:,} positions)."
         )

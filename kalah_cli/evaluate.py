@@ -4,10 +4,9 @@ from typing import cast
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
-from kalah_agents.reporting.progress import output_to_stderr
 from kalah_agents.suites.suite import Split
 from kalah_cli import options
-from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
+from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags, Seed
 
 
 def evaluate(
@@ -25,7 +24,7 @@ def evaluate(
     rules: RulesFlags = NO_RULES,
     allow_pickle: AllowPickle = False,
     json: Json = False,
-) -> None:
+) -> Result:
     """Grade an agent against perfect play, and play it against the minimax ladder.
 
     Args:
@@ -36,20 +35,18 @@ def evaluate(
         hold: Also try to prove that it keeps 30 won and 30 drawn starts. It takes minutes.
         against: An opponent to use in place of the ladder. Repeat it for more.
     """
-    with output_to_stderr():
-        player = make_agent(agent, allow_pickle=allow_pickle)
-        solved = kalah_agents.Suite.load(suite) if suite else None
-        card = kalah_agents.evaluate(
-            player,
-            games,
-            seed,
-            rules=rules.over(solved.rules if solved else player.rules),
-            ladder=[make_agent(spec, allow_pickle=allow_pickle) for spec in against]
-            or kalah_agents.LADDER,
-            openings=options.read_openings(openings),
-            suite=solved,
-            positions=positions,
-            split=cast(Split, split),
-            hold=hold,
-        )
-    show(card, json)
+    player = make_agent(agent, allow_pickle=allow_pickle)
+    solved = kalah_agents.Suite.load(suite) if suite else None
+    return kalah_agents.evaluate(
+        player,
+        games,
+        seed,
+        rules=rules.over(solved.rules if solved else player.rules),
+        ladder=[make_agent(spec, allow_pickle=allow_pickle) for spec in against]
+        or kalah_agents.LADDER,
+        openings=options.read_openings(openings),
+        suite=solved,
+        positions=positions,
+        split=cast(Split, split),
+        hold=hold,
+    )

@@ -3,9 +3,8 @@
 import kalah_agents
 from kalah_agents.grading import comparison
 from kalah_agents.loading.spec import make_agent
-from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
-from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, Seed, show
+from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags, Seed
 
 
 def match(
@@ -19,7 +18,7 @@ def match(
     rules: RulesFlags = NO_RULES,
     allow_pickle: AllowPickle = False,
     json: Json = False,
-) -> None:
+) -> Result:
     """Play two agents against each other, each opening once from each seat.
 
     Args:
@@ -28,11 +27,9 @@ def match(
         games: An even number.
     """
     starts = options.read_openings(openings)
-    with output_to_stderr():
-        first, second = (make_agent(spec, allow_pickle=allow_pickle) for spec in (agent, opponent))
-        played = rules.over(first.rules or second.rules)
-        result = kalah_agents.play_match(first, second, games, seed, rules=played, openings=starts)
-    show(result, json)
+    first, second = (make_agent(spec, allow_pickle=allow_pickle) for spec in (agent, opponent))
+    played = rules.over(first.rules or second.rules)
+    return kalah_agents.play_match(first, second, games, seed, rules=played, openings=starts)
 
 
 def compare(
@@ -47,7 +44,7 @@ def compare(
     rules: RulesFlags = NO_RULES,
     allow_pickle: AllowPickle = False,
     json: Json = False,
-) -> None:
+) -> Result:
     """Grade two agents on the same solved positions, and give the paired differences.
 
     Args:
@@ -57,10 +54,9 @@ def compare(
         positions: Use only this many positions.
     """
     solved = kalah_agents.Suite.load(suite) if suite else None
-    with output_to_stderr():
-        one, other = (make_agent(spec, allow_pickle=allow_pickle) for spec in (first, second))
-        played = rules.over(solved.rules if solved else one.rules or other.rules)
-        result = comparison.compare(
-            one, other, seed, rules=played, split=split, suite=solved, positions=positions
-        )
-    show(result, json)
+    one, other = (make_agent(spec, allow_pickle=allow_pickle) for spec in (first, second))
+    played = rules.over(solved.rules if solved else one.rules or other.rules)
+    result = comparison.compare(
+        one, other, seed, rules=played, split=split, suite=solved, positions=positions
+    )
+    return result

@@ -1,9 +1,10 @@
 """Options and output that several commands share."""
 
-import json
+import tempfile
+import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 from cyclopts import Parameter
 
@@ -14,6 +15,9 @@ Json = Annotated[bool, Parameter(name="--json", help="Print JSON in place of tab
 Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
 AllowPickle = Annotated[
     bool, Parameter(help="Let files run code: SB3 zips, and runs of a user's own trainer.")
+]
+Unchanged = Annotated[
+    bool, Parameter(help="Go on although your code was edited, as the edit changes no result.")
 ]
 Openings = Annotated[
     str,
@@ -50,13 +54,36 @@ class RulesFlags:
 NO_RULES = RulesFlags()
 
 
-def show(result: Any, as_json: bool) -> None:
-    print(json.dumps(result.to_dict(), indent=2) if as_json else result)
+class Result(Protocol):
+    """What a command with `--json` returns. The app prints it, and keeps other prints apart."""
+
+    def to_dict(self) -> dict[str, Any]: ...
 
 
-def refuse_existing(path: Path | None) -> None:
-    if path is not None and path.exists():
+def check_output(path: Path | None) -> None:
+    """Refuse `path`, before the long work that fills it, unless it is new and could be written."""
+    if path is None:
+        return
+    if path.exists():
         raise FileExistsError(f"{path} already exists; remove it or choose another name")
+    nearest = next(folder for folder in path.absolute().parents if folder.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"cannot write {path}: {nearest} is a file, not a folder")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror} in {nearest}") from None
+
+
+def read_choices(flag: str) -> tuple[str, list[Any]]:
+    """The name and the values in `--set width=64,128`."""
+    name, _, values = flag.partition("=")
+    if not values.strip():
+        raise ValueError(f"cannot read --set {flag!r}; write it like width=64")
+    try:
+        return name, tomllib.loads(f"values = [{values}]")["values"]
+    except tomllib.TOMLDecodeError:  # Bare words, such as capture=empty,standard.
+        return name, [value.strip() for value in values.split(",")]
 
 
 def read_openings(text: str) -> Any:

@@ -7,7 +7,7 @@ import kalah_agents
 from kalah_agents.loading.spec import make_agent
 from kalah_agents.play.duel import HINT_AGENT, Duel
 from kalah_agents.play.terminal import ask, play_in_terminal
-from kalah_cli.options import NO_RULES, AllowPickle, RulesFlags, refuse_existing
+from kalah_cli.options import NO_RULES, AllowPickle, RulesFlags, check_output
 from kalah_env.rules import seat_number
 
 
@@ -30,7 +30,7 @@ def play(
         save: File for the record. By default the first free game-N.txt.
         seed: Makes the opponent's choices repeatable.
     """
-    refuse_existing(save)
+    check_output(save)
     agent = make_agent(opponent, seed, allow_pickle=allow_pickle)
     board = rules.board(start, agent.rules)
     duel = Duel(make_agent(agent, rules=board.rules), seat_number(side), board, HINT_AGENT)

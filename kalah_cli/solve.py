@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import kalah_agents
-from kalah_cli.options import NO_RULES, Json, RulesFlags, show
-from kalah_cli.outputs import check_output
+from kalah_cli.options import NO_RULES, Json, Result, RulesFlags, check_output
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.files import write_atomically
 
@@ -17,7 +16,7 @@ def solve(
     threads: int = 1,
     rules: RulesFlags = NO_RULES,
     json: Json = False,
-) -> None:
+) -> Result:
     """The exact margin of a position and of each move, and a perfect line.
 
     Stopped by the time limit or Ctrl-C, it prints the bounds it has proven.
@@ -35,7 +34,7 @@ def solve(
     solver = kalah_agents.Solver(
         board.rules, memory_mb=memory_mb, endgame_seeds=endgame_seeds, threads=threads
     )
-    show(solver.solve(board, seconds), json)
+    return solver.solve(board, seconds)
 
 
 def book(*, out: Path, sowings: int = 8, rules: RulesFlags = NO_RULES) -> None:

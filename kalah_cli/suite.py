@@ -4,8 +4,7 @@ from pathlib import Path
 
 import kalah_agents
 from kalah_cli import options
-from kalah_cli.options import NO_RULES, RulesFlags, Seed
-from kalah_cli.outputs import check_output
+from kalah_cli.options import NO_RULES, RulesFlags, Seed, check_output
 
 
 def suite(

@@ -1,15 +1,13 @@
 """The `sweep` command."""
 
-import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 import kalah_train
-from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
+from kalah_cli.options import Result
 from kalah_train.trainers import trainer_class
 
 
@@ -25,11 +23,12 @@ def sweep(
     steps: int | None = None,
     config: Path | None = None,
     eval_games: int | None = None,
+    unchanged: options.Unchanged = False,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     gpus: float = 0,
     json: options.Json = False,
-) -> int:
+) -> Result:
     """Train a recipe over seeds and settings, choose on validation, and test the chosen one.
 
     Run it again with the same folder to resume or add runs. What is left out is then the folder's.
@@ -48,22 +47,19 @@ def sweep(
     """
     budget = {"minutes": minutes, "steps": steps}
     given = {name: value for name, value in budget.items() if value is not None}
-    with output_to_stderr():
-        kind = trainer_class(trainer)
-        summary = kalah_train.run_sweep(
-            kind,
-            out,
-            _seeds(out, kind.name, seed, runs),
-            _grid(vary),
-            eval_games=eval_games,
-            workers=workers,
-            ray=ray,
-            gpus=gpus,
-            **kind.Config.overlay(kind.Config.read(config) if config else {}, given),
-        )
-    options.show(summary, json)
-    print(f"Report: {out / 'report.html'}", file=sys.stderr)
-    return 1 if summary.failures else 0
+    kind = trainer_class(trainer)
+    return kalah_train.run_sweep(
+        kind,
+        out,
+        _seeds(out, kind.name, seed, runs),
+        _grid(vary),
+        eval_games=eval_games,
+        unchanged=unchanged,
+        workers=workers,
+        ray=ray,
+        gpus=gpus,
+        **kind.Config.overlay(kind.Config.read(config) if config else {}, given),
+    )
 
 
 def _seeds(out: Path, trainer: str, first: int | None, runs: int | None) -> range | None:
@@ -78,16 +74,6 @@ def _seeds(out: Path, trainer: str, first: int | None, runs: int | None) -> rang
 
 def _grid(flags: tuple[str, ...]) -> dict[str, list[Any]]:
     grid: dict[str, list[Any]] = {}
-    for name, values in map(_choices, flags):
+    for name, values in map(options.read_choices, flags):
         grid.setdefault(name, []).extend(values)
     return grid
-
-
-def _choices(text: str) -> tuple[str, list[Any]]:
-    name, _, values = text.partition("=")
-    if not values.strip():
-        raise ValueError(f"cannot read --set {text!r}; write it like width=64,128")
-    try:
-        return name, tomllib.loads(f"values = [{values}]")["values"]
-    except tomllib.TOMLDecodeError:  # Bare words, such as capture=empty,standard.
-        return name, [value.strip() for value in values.split(",")]

@@ -1,12 +1,10 @@
 """The `tournament` command."""
 
-import sys
 from pathlib import Path
 
 import kalah_agents
-from kalah_agents.reporting.progress import output_to_stderr
 from kalah_cli import options
-from kalah_cli.options import NO_RULES, AllowPickle, Json, RulesFlags, show
+from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags
 from kalah_env import Rules
 
 
@@ -24,8 +22,9 @@ def tournament(
     ray: options.Ray = None,
     rules: RulesFlags = NO_RULES,
     allow_pickle: AllowPickle = False,
+    unchanged: options.Unchanged = False,
     json: Json = False,
-) -> int:
+) -> Result:
     """Rate agents in a round robin. Run it again with the same folder to resume or add agents.
 
     A flag that is left out is then the folder's.
@@ -40,26 +39,22 @@ def tournament(
         openings: Random sowings before each game (default 4), 'drawn', or a suite file.
         move_seconds: A bot that takes longer over a move, or never returns, is out.
     """
-    with output_to_stderr():
-        standings = kalah_agents.run_tournament(
-            agents,
-            out,
-            games,
-            seed,
-            rules=None if rules == NO_RULES else rules.over(_rules_in(out)),
-            openings=openings and options.read_openings(openings),
-            anchor=anchor,
-            suite=suite,
-            positions=positions,
-            move_seconds=move_seconds,
-            allow_pickle=allow_pickle,
-            workers=workers,
-            ray=ray,
-        )
-    show(standings, json)
-    if out is not None:
-        print(f"Report: {out / 'report.html'}", file=sys.stderr)
-    return 1 if standings.failures else 0
+    return kalah_agents.run_tournament(
+        agents,
+        out,
+        games,
+        seed,
+        rules=None if rules == NO_RULES else rules.over(_rules_in(out)),
+        openings=openings and options.read_openings(openings),
+        anchor=anchor,
+        suite=suite,
+        positions=positions,
+        move_seconds=move_seconds,
+        allow_pickle=allow_pickle,
+        unchanged=unchanged,
+        workers=workers,
+        ray=ray,
+    )
 
 
 def _rules_in(folder: Path | None) -> Rules | None:

@@ -4,6 +4,8 @@ import gymnasium
 import lazy_loader
 import pettingzoo
 
+from kalah_env.version import __version__ as __version__
+
 # Lazy, so that torch loads only for the two classes that need it.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -36,9 +36,14 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
+def optional_number(name: str, value: object, lowest: int, highest: int) -> int | None:
+    """A `whole_number`, or None."""
+    return None if value is None else whole_number(name, value, lowest, highest)
+
+
 def optional_seed(seed: object) -> int | None:
     """A random seed from 0 to `MAX_SEED`, or None."""
-    return None if seed is None else whole_number("seed", seed, 0, MAX_SEED)
+    return optional_number("seed", seed, 0, MAX_SEED)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,11 +1,13 @@
 """Reading and writing users' files."""
 
 import contextlib
+import json
 import os
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 PathLike = str | os.PathLike[str]
 
@@ -63,15 +65,33 @@ def check_size(path: PathLike, max_bytes: int) -> None:
 def read_text(path: PathLike, max_bytes: int) -> str:
     """The text of a UTF-8 file of at most `max_bytes`."""
     check_size(path, max_bytes)
+    with Path(path).open("rb") as file:
+        content = file.read(max_bytes + 1)  # A pipe has no size to check.
+    if len(content) > max_bytes:
+        raise ValueError(f"{path} is too long; the limit for such a file is {max_bytes:,} bytes")
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
+def read_json(path: PathLike, max_bytes: int) -> Any:
+    """The content of a JSON file of at most `max_bytes`."""
+    try:
+        return json.loads(read_text(path, max_bytes))
+    except json.JSONDecodeError as error:
+        has_comma = error.doc[: error.pos + 1].rstrip("]} \r\n").endswith(",")
+        cause = "a comma has nothing after it" if has_comma else error.msg
+        raise ValueError(f"{path} is damaged in line {error.lineno}: {cause}") from None
+    except RecursionError:
+        raise ValueError(f"{path} is damaged: its brackets are nested too deeply") from None
+
+
 def check_version(what: object, found: object, newest: int) -> None:
     """Refuse `what` unless its format version, `found`, is from 1 to `newest`."""
-    if not (isinstance(found, int) and 1 <= found <= newest):
+    if type(found) is not int or found < 1:
+        raise ValueError(f"{what} is damaged: its format version is {found!r:.20}, not 1, 2, ...")
+    if found > newest:
         raise ValueError(
             f"{what} has format version {found}, and this release reads up to {newest}; "
             "upgrade kalah-env"

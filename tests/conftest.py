@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -49,3 +50,14 @@ def python(tmp_path):
         return done.stdout.strip()
 
     return run
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Leave out the pictures and the curves' games, which cost far more than these runs do."""
+    from kalah_agents.grading.monitoring import Validation
+
+    monkeypatch.setattr("kalah_train.runs.loop.save_figure", lambda *_: None)
+    monkeypatch.setattr("kalah_train.runs.loop.plot_learning_curves", lambda *_: None)
+    monkeypatch.setattr("kalah_agents.reporting.page._pictures", lambda _: {})
+    monkeypatch.setattr("kalah_train.runs.loop.Validation", partial(Validation, games=2))

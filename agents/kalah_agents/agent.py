@@ -1,5 +1,6 @@
 """What every player can do."""
 
+import asyncio
 import contextlib
 import random
 from abc import ABC, abstractmethod
@@ -13,7 +14,7 @@ from kalah_env.checks import optional_seed
 from kalah_env.engine.batch import Ints, sample
 from kalah_env.positions import checked_actions, live_positions
 
-BOT_FAULTS = (Exception, SystemExit)
+BOT_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 """What a user's code may raise without ending the program: `sys.exit()` is a fault too."""
 
 

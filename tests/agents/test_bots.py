@@ -17,7 +17,6 @@ import torch
 from numba.core.compiler_lock import global_compiler_lock
 
 from kalah_agents import Agent, AgentError, evaluate, load_tournament, play_match, run_tournament
-from kalah_agents.agent import RandomAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.travel import unpacked
@@ -255,23 +254,19 @@ def test_an_agent_with_its_own_network_plays_and_new_weights_are_noticed(tmp_pat
 
 
 def test_identities_that_version_1_stored_still_match():
-    module, holder = torch.nn.Linear(14, 6), Linear(0)
+    module = torch.nn.Linear(14, 6)
     torch.nn.init.constant_(module.weight, 0.5)
     torch.nn.init.zeros_(module.bias)
-    holder.module = module
-    del holder.network
     released = {
-        "weights ca223b520625d986, sims=0": [module, holder],
-        "user code": [lambda board: 0, RandomAgent()],
-        "weights 1a33636ea018ae05, sims=0": ["pretrained"],
-        "weights 1a33636ea018ae05, sims=4": ["pretrained:sims=4"],
-        "weights 34a7a27a9156648f, sims=0": ["pretrained-ppo"],
-        "weights 67a64de1bd097a1e, sims=0": [DATA / "ppo-run-v2"],
-        "weights 4ab2ae48575d6b70, sims=3": [f"{DATA / 'alphazero-run-v2'}:sims=3"],
+        "weights ca223b520625d986, sims=0": module,
+        "weights 1a33636ea018ae05, sims=0": "pretrained",
+        "weights 1a33636ea018ae05, sims=4": "pretrained:sims=4",
+        "weights 34a7a27a9156648f, sims=0": "pretrained-ppo",
+        "weights 67a64de1bd097a1e, sims=0": DATA / "ppo-run-v2",
+        "weights 4ab2ae48575d6b70, sims=3": f"{DATA / 'alphazero-run-v2'}:sims=3",
     }
-    for identity, agents in released.items():
-        for entrant in Gate(None, False, False, False, False).enter(agents):
-            assert identity in entrant.identities
+    entrants = Gate(None, False, False, False, False).enter(released.values())
+    assert [entrant.identity for entrant in entrants] == list(released)
 
 
 def test_a_model_on_a_gpu_arrives_as_a_cpu_copy(monkeypatch):

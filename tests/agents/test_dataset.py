@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from kalah_agents import Suite, make_agent, make_suite
-from kalah_agents.evaluation import drawing, labelling, sampling
 from kalah_agents.grading.grades import examine
+from kalah_agents.suites import labelling, sampling
+from kalah_agents.suites import rounds as drawing
 from kalah_agents.suites.dataset import Dataset
 from kalah_agents.suites.labelling import make_dataset
 from kalah_agents.suites.suite import SolvedPositions

@@ -106,7 +106,7 @@ def test_a_baselines_seed_gives_its_stored_grades_which_are_the_report_cards(kal
     assert run["test_bare_ladder_score"] == pytest.approx(np.mean(scores))
     assert run["test_search_regret"] < run["test_bare_regret"]
     assert json.loads(kalah(*command)[1])["runs"] == [run]  # Not run again: the clocks agree.
-    assert "was made with trace=" in kalah(*command, "--set", "trace=0.123")[2]
+    assert "was made with trace 0.6" in kalah(*command, "--set", "trace=0.123")[2]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from kalah_agents import make_agent, play_match, read_metrics
-from kalah_agents.grading import validation
+from kalah_agents.grading import monitoring as validation
 from kalah_env import Rules
 from kalah_train import PPOConfig, train_alphazero, train_ppo
 from kalah_train.algorithms.alphazero.trainer import AlphaZero
@@ -136,7 +136,7 @@ def test_a_run_is_never_overwritten_or_bent(tmp_path):
     train_ppo(tmp_path, **TINY, steps=64)
     with pytest.raises(FileExistsError, match="--resume"):
         train_ppo(tmp_path, **TINY)
-    with pytest.raises(ValueError, match="started with width=8"):
+    with pytest.raises(ValueError, match="made with width 8"):
         train_ppo(tmp_path, resume=True, width=9)
     with pytest.raises(ValueError, match="trained by ppo"):
         train_alphazero(tmp_path, resume=True)

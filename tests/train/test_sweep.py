@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -19,7 +18,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.stats import trim_mean
 
 from kalah_agents import evaluate, plot_learning_curves
-from kalah_agents.grading.monitoring import Validation
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep
@@ -78,15 +76,6 @@ class Guess(Trainer):
 
     def policy(self):
         return self.network
-
-
-@pytest.fixture
-def brief(monkeypatch):
-    """Leave out the pictures and the curves' games, which cost far more than these runs do."""
-    monkeypatch.setattr("kalah_train.runs.loop.save_figure", lambda *_: None)
-    monkeypatch.setattr("kalah_train.runs.loop.plot_learning_curves", lambda *_: None)
-    monkeypatch.setattr("kalah_agents.reporting.page._pictures", lambda _: {})
-    monkeypatch.setattr("kalah_train.runs.loop.Validation", partial(Validation, games=2))
 
 
 def figures(summary):

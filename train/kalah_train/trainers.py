@@ -63,7 +63,7 @@ def train(
     from kalah_train.runs.loop import run_training
 
     kind = trainer_class(trainer)
-    settled = settle_config(kind.Config, out, config, settings, resume, kind.name)
+    settled = settle_config(kind.Config, kind.name, out, config, settings, resume)
     return run_training(kind, settled, out, resume, ray, progress)
 
 

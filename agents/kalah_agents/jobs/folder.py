@@ -1,10 +1,8 @@
 """A result folder: it owns its settings, and every result in it says what produced it."""
 
 import copy
-import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,14 @@ from kalah_agents.jobs.journal import (
     Keys,
     Row,
     append_rows,
+    as_stored,
     claimed,
     read_header,
     read_rows,
     write_json,
 )
 from kalah_env.files import PathLike, replacing
+from kalah_env.version import __version__
 
 
 class ResultFolder:
@@ -56,7 +56,7 @@ class ResultFolder:
     def __init__(self, path: PathLike, header_file: str, version: int, keys: Keys = ()) -> None:
         self.path, self._header_file = Path(path), header_file
         self._version, self._keys = version, keys
-        self._stamp = {"format_version": version, "package_version": metadata.version("kalah-env")}
+        self._stamp = {"format_version": version, "package_version": __version__}
         self.stored = self._read_header()
         self.header = copy.deepcopy(self.stored)
 
@@ -72,17 +72,10 @@ class ResultFolder:
             free: The settings that may differ from the folder's, because the caller redoes all
                 that they affect. Any other conflict is refused by name.
         """
-        settled = {}
-        for name in {**given, **defaults}:
-            value = given.get(name)
-            if value is None:
-                value = self.header.get(name, defaults.get(name))
-            settled[name] = value = json.loads(json.dumps(value))
-            if self.header.get(name, value) != value and name not in free:
-                raise ValueError(
-                    f"{self.path} was made with {name} {self.header[name]}, not {value}; "
-                    f"leave {name} out, or choose a new folder"
-                )
+        chosen = {name: value for name, value in given.items() if value is not None}
+        known = {**defaults, **self.header, **chosen}
+        settled: Row = as_stored({name: known.get(name) for name in {**given, **defaults}})
+        refuse_changes(self.path, self.header, settled, free)
         self.header |= settled
         return settled
 
@@ -126,6 +119,16 @@ class ResultFolder:
     def _read_header(self) -> Row:
         path = self.path / self._header_file
         return read_header(path, self._version, self._keys) if path.exists() else {}
+
+
+def refuse_changes(where: object, stored: Row, wanted: Row, free: Collection[str] = ()) -> None:
+    """Refuse a `wanted` setting that is not as `stored` in `where`, unless it is `free`."""
+    for name, value in wanted.items():
+        if name not in free and stored.get(name, value) != value:
+            raise ValueError(
+                f"{where} was made with {name} {stored[name]}, not {value}; "
+                f"leave {name} out, or choose a new folder"
+            )
 
 
 def _cut_unfinished_line(journal: Path) -> None:

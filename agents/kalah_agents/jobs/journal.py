@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from kalah_env.files import check_version, read_text, remove_drafts, write_atomically
+from kalah_env.files import check_version, read_json, remove_drafts, write_atomically
 
 _MAX_HEADER_BYTES = 1 << 20
 
@@ -54,12 +54,14 @@ def checked_row(row: object, keys: Keys, where: object) -> Row:
 
 def read_header(path: Path, version: int, keys: Keys) -> Row:
     """The JSON object in `path`, which must have these `keys` and be of at most this `version`."""
-    try:
-        header = json.loads(read_text(path, _MAX_HEADER_BYTES))
-    except json.JSONDecodeError as error:
-        raise ValueError(f"{path} is damaged in line {error.lineno}: {error.msg}") from None
+    header = read_json(path, _MAX_HEADER_BYTES)
     check_version(path, checked_row(header, ["format_version"], path)["format_version"], version)
     return checked_row(header, keys, path)
+
+
+def as_stored(content: object) -> Any:
+    """`content` as it comes back from JSON: tuples are lists, and NumPy's numbers Python's."""
+    return json.loads(json.dumps(content, default=lambda number: number.item()))
 
 
 def write_json(path: Path, content: object) -> None:
@@ -75,22 +77,16 @@ def append_rows(path: Path, rows: Iterable[Row]) -> None:
         os.fsync(file.fileno())
 
 
-def read_rows(path: Path, keys: Keys = (), *, repair: bool = False) -> Iterator[Row]:
-    """The whole lines of the journal at `path`, each of which must have these `keys`.
-
-    `repair` cuts off a last line that a kill left unfinished.
-    """
+def read_rows(path: Path, keys: Keys = ()) -> Iterator[Row]:
+    """The whole lines of the journal at `path`, each of which must have these `keys`."""
     if not path.exists():
         return
-    with path.open("r+b" if repair else "rb") as file:
+    with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
-                if repair:
-                    file.truncate(file.tell() - len(line))
-            elif line.strip():
+            if line.endswith(b"\n") and line.strip():
                 try:
                     row = json.loads(line)
-                except ValueError:
+                except (ValueError, RecursionError):
                     raise ValueError(f"line {number} of {path} is damaged") from None
                 yield checked_row(row, keys, f"line {number} of {path}")
 

@@ -168,8 +168,7 @@ class _Cluster:
         self._joined = not ray.is_initialized()
         if self._joined:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        # By default Ray would start a new process for each task that has a GPU.
-        options = {"max_retries": _RAY_RETRIES, "num_gpus": gpus, "max_calls": 0}
+        options = {"max_retries": _RAY_RETRIES, "num_gpus": gpus}
         call = _call_in_child if isolate else _call_on_one_thread
         self._remote = self._ray.remote(**options)(call)
         self._unfinished: set[Any] = set()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.agent import Agent
+from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_agents.models.model import is_instance
@@ -40,16 +41,29 @@ def _as_array(name: str, stored: Any) -> Any:
     return array
 
 
-def _probe_moves(agent: Agent, rules: Rules) -> str:
+def probe_moves(agent: Agent, rules: Rules) -> str:
+    """The agent's moves in some fixed positions; none unless it gives the same ones twice."""
     positions = Positions.openings(_PROBES, rules, (0, 30), seed=0)
-    return "".join(map(str, agent.act_batch(positions).tolist()))
+    with seeded_generators(0):
+        moves = agent.act_batch(positions)
+        repeats = agent.deterministic or np.array_equal(agent.act_batch(positions), moves)
+    return "".join(map(str, moves.tolist())) if repeats else ""
+
+
+def refuse_other_moves(agent: Agent, rules: Rules, moves: str, label: object, cause: str) -> None:
+    """Refuse the agent unless it makes the `moves` that `probe_moves` gave when it was saved."""
+    changed = sum(map(str.__ne__, moves, probe_moves(agent, rules)))
+    if changed > _PROBES_THAT_MAY_DIFFER:
+        raise ValueError(
+            f"{label} plays {changed} of {_PROBES} positions otherwise than when it was saved: "
+            + cause
+        )
 
 
 def weights_of(policy: Any, rules: Rules, about: dict[str, Any]) -> Weights:
     """A copy of the policy's state, with some of its moves, by which it is known again."""
     tensors = {str(name): _as_array(name, s) for name, s in _holder(policy).state_dict().items()}
-    agent = adapt(policy, None, rules)
-    moves = _probe_moves(agent, rules) if agent.deterministic else ""
+    moves = probe_moves(adapt(policy, None, rules), rules)
     return Weights(USER, rules, about | {"moves": moves}, tensors)
 
 
@@ -68,12 +82,8 @@ def user_agent(weights: Weights, label: str, allow_import: bool, sims: int = 0) 
         raise ValueError(f"{label} no longer fits {about['builder']}: {error}") from error
     agent = adapt(policy, None, rules)
     agent.rules = rules
-    then, now = about["moves"], _probe_moves(agent, rules) if about["moves"] else ""
-    if (changed := sum(map(str.__ne__, then, now))) > _PROBES_THAT_MAY_DIFFER:
-        raise ValueError(
-            f"{label} plays {changed} of {_PROBES} positions otherwise than when it was saved: "
-            f"{about['builder']} has changed, or its policy's state_dict() leaves something out"
-        )
+    cause = f"{about['builder']} has changed, or its policy's state_dict() leaves something out"
+    refuse_other_moves(agent, rules, about["moves"], label, cause)
     if not sims:
         return agent
     if about["value"] is None:

@@ -12,6 +12,11 @@ SCORED_RUNGS = LADDER[2:5]
 """The opponents whose mean score is the ladder score."""
 
 
+def score_name(rung: str) -> str:
+    """What the score against `rung` is called in a run's metrics."""
+    return "score_" + rung.replace("minimax:depth=", "depth_")
+
+
 class Ladder(NamedTuple):
     """Fixed games against fixed opponents. The defaults are for reported figures."""
 
@@ -33,5 +38,5 @@ class Ladder(NamedTuple):
                 openings=self.opening_sowings,
                 progress=False,
             )
-            scores["score_" + rung.replace("minimax:depth=", "depth_")] = match.score
+            scores[score_name(rung)] = match.score
         return {"ladder_score": sum(scores.values()) / len(scores), **scores}

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -33,6 +34,7 @@ class Weights:
     tensors: dict[str, NDArray[Any]]
 
     def save(self, path: PathLike) -> None:
+        """Write the file at `path`."""
         header = {
             "format_version": WEIGHTS_VERSION,
             "environment": ENV_VERSION,
@@ -40,10 +42,13 @@ class Weights:
             "rules": asdict(self.rules),
         }
         metadata = {"kalah": json.dumps(header | self.about)}
-        write_atomically(path, safetensors.numpy.save(self.tensors, metadata))
+        # Safetensors writes an array's memory as it lies, whatever the order of its axes.
+        tensors = {name: np.asarray(array, order="C") for name, array in self.tensors.items()}
+        write_atomically(path, safetensors.numpy.save(tensors, metadata))
 
     @classmethod
     def load(cls, path: PathLike) -> Weights:
+        """Read the file at `path`."""
         check_size(path, MAX_WEIGHTS_BYTES)
         try:
             with safetensors.safe_open(path, "numpy") as file:

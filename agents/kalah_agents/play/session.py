@@ -217,9 +217,9 @@ class Session:
         board, record, duel, setup = self.board, self.record, self.duels[-1], self.setup
         waiting = self._awaits_reply() and (starting or "reply" in self.tasks)
         solving = starting or "solve" in self.tasks
-        rows = (
-            value_rows(board, self._probabilities, self._solution, solving) * self._shows_values()
-        )
+        rows = []
+        if self._shows_values():
+            rows = value_rows(board, self._probabilities, self._solution, solving)
         unsolved = any(row["margin"].startswith("not solved") for row in rows)
         names = record.south, record.north
         view = {

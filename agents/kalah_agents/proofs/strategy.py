@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board, Rules
 from kalah_env.checks import one_of
-from kalah_env.files import PathLike, check_version, read_text, write_atomically
+from kalah_env.files import PathLike, check_version, read_json, write_atomically
 from kalah_env.rules import SIDES, seat_number
 
 STRATEGY_VERSION = 1
@@ -89,7 +89,7 @@ class Strategy:
     def load(cls, path: PathLike) -> Strategy:
         """The strategy in the file at `path`. It is only a claim until `verify` has passed."""
         try:
-            content = json.loads(read_text(path, MAX_STRATEGY_BYTES))
+            content = read_json(path, MAX_STRATEGY_BYTES)
             check_version(path, content["format_version"], STRATEGY_VERSION)
             return cls(
                 Board.parse(content["start"], Rules(**content["rules"])),
@@ -98,7 +98,7 @@ class Strategy:
                 {position: letter.strip() for position, letter in content["moves"].items()},
                 str(content["agent"]),
             )
-        except (KeyError, TypeError, AttributeError, RecursionError, json.JSONDecodeError):
+        except (KeyError, TypeError, AttributeError):
             raise ValueError(
                 f"{path} is not a strategy file; `kalah certify --save` makes one"
             ) from None

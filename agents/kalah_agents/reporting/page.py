@@ -5,7 +5,6 @@ Names never go into pictures here: as text they wrap, and the reader's own fonts
 
 import base64
 from collections.abc import Mapping, Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from kalah_agents.reporting import plots
 from kalah_agents.reporting.tables import Table
 from kalah_env import Rules
 from kalah_env.files import write_atomically
+from kalah_env.version import __version__
 
 GRADE_MEANINGS = {
     "Blunder rate": (
@@ -61,11 +61,11 @@ def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]
     page = jinja2.Template(template, autoescape=True, trim_blocks=True).render(
         title=title,
         summary=summary,
-        sections=[(type(section).__name__, section) for section in sections],
+        sections=[(type(section).__name__, section) for section in sections if _is_filled(section)],
         chart=_chart,
         pictures=_pictures,
         line_style=plots.line_style,
-        version=metadata.version("kalah-env"),
+        version=__version__,
     )
     write_atomically(path, page)
 
@@ -77,6 +77,10 @@ def describe_rules(rules: Rules) -> str:
         f"{rules}: {rules.pits} pits a side and {rules.total_seeds} seeds in all. A last seed in "
         f"an empty pit of one's own {lone} the facing pit is empty."
     )
+
+
+def _is_filled(section: Section) -> bool:
+    return not isinstance(section, Table) or bool(section.rows)
 
 
 def _chart(part: Intervals) -> dict[str, Any]:

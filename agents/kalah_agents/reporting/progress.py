@@ -1,9 +1,6 @@
-"""What goes to standard error: progress bars, and whatever users' code prints."""
+"""Progress bars, on standard error."""
 
-import contextlib
-import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -22,18 +19,3 @@ def progress_bar(label: str, total: float | None, show: bool = True, **options: 
         mininterval=interval,
         **options,
     )
-
-
-@contextlib.contextmanager
-def output_to_stderr() -> Iterator[None]:
-    """Keep standard output clean for a command's result, of child processes' prints too."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)

@@ -4,8 +4,11 @@ The arrays fill up under other names, and a journal line follows each piece once
 They get their own names only when they are whole, so an unsolved row is never taken for a label.
 """
 
+import errno
 import itertools
 import math
+import os
+import shutil
 import tempfile
 import warnings
 import zlib
@@ -38,7 +41,7 @@ from kalah_agents.suites.rounds import (
 from kalah_agents.suites.sampling import checked_most_in_play, solve_positions
 from kalah_agents.suites.suite import STAGES, Suite, shipped_suites, suite_for
 from kalah_env import Board, Positions, Rules
-from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.checks import optional_number, optional_seed
 from kalah_env.files import PathLike, replacing
 from kalah_env.rules import rules_or_default
 
@@ -99,13 +102,13 @@ def make_dataset(
         own_suite = None if exclude is None else suite_for(rules, exclude)
         given = {
             "rules": asdict(rules),
-            "count": _optional("count", count, 1, MAX_COUNT),
-            "seed": _optional("seed", seed, 0, MAX_SEED),
+            "count": optional_number("count", count, 1, MAX_COUNT),
+            "seed": optional_seed(seed),
             "stages": None if stages is None else stage_names(stages),
             "most_in_play": None
             if most_in_play is None
             else checked_most_in_play(most_in_play, rules),
-            "per_game": _optional("per_game", per_game, 1, _MAX_PER_GAME),
+            "per_game": optional_number("per_game", per_game, 1, _MAX_PER_GAME),
             "exclude": own_suite and _fingerprint(own_suite),
         }
         job = _Job(folder, rules, given, own_suite, progress)
@@ -123,10 +126,6 @@ def make_dataset(
                 rules, data.observations.copy(), data.players.copy(), data.margins.copy()
             )
         return data
-
-
-def _optional(name: str, value: int | None, lowest: int, highest: int) -> int | None:
-    return None if value is None else whole_number(name, value, lowest, highest)
 
 
 def _fingerprint(suite: Suite) -> str:
@@ -172,8 +171,13 @@ class _Job:
         """Make the unfinished arrays, unless the journals tell of work that is in them."""
         if (self._folder.path / _ROUNDS).exists():
             return
+        forms, path = array_forms(self._rules), self._folder.path
+        size = self._count * sum(np.empty(shape, dtype).nbytes for dtype, shape in forms.values())
+        if size > shutil.disk_usage(path).free:
+            raise OSError(errno.ENOSPC, f"No space left for {size / 1e6:,.1f} MB", str(path))
         self._folder.save()  # First, as it marks the folder as ours.
-        for name, (dtype, shape) in array_forms(self._rules).items():
+        (path / _LABELS).unlink(missing_ok=True)  # It tells of arrays that are now replaced.
+        for name, (dtype, shape) in forms.items():
             np.lib.format.open_memmap(self._file(name), "w+", dtype, (self._count, *shape))
 
     def draw(self, pool: Workers) -> int:
@@ -246,7 +250,10 @@ class _Job:
         return positions_from(self._rules, *(array[rows] for array in arrays))
 
     def _write(self, name: str, start: int, rows: NDArray[Any]) -> None:
-        """The file is mapped only for the moment, so that memory does not grow with it."""
-        array = np.load(self._file(name), mmap_mode="r+")
-        array[start : start + len(rows)] = rows
-        array.flush()
+        """Not through a memory map, where a full disk would kill the process without a word."""
+        array = np.load(self._file(name), mmap_mode="r")
+        with self._file(name).open("r+b") as file:
+            file.seek(array.offset + start * array.strides[0])
+            file.write(rows.astype(array.dtype).tobytes())
+            file.flush()
+            os.fsync(file.fileno())

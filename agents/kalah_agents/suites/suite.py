@@ -15,8 +15,8 @@ from kalah_agents.models.encoding import games_of
 from kalah_agents.models.model import as_floats
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of
-from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
-from kalah_env.files import PathLike, check_version, read_text, write_atomically
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Bools, Ints
+from kalah_env.files import PathLike, check_version, read_json, write_atomically
 from kalah_env.positions import live_positions
 
 SUITE_VERSION = 1
@@ -24,6 +24,7 @@ MAX_SUITE_BYTES = 100 << 20
 ILLEGAL = -1000
 STAGES = ("opening", "middle game", "endgame")
 Split = Literal["test", "validation"]
+_CHECKED_POSITIONS, _CHECKED_SEEDS = 40, 24
 _DATA = Path(__file__).parents[1] / "data"
 _SHIPPED = {
     Rules(): "suite.json",
@@ -129,15 +130,9 @@ class Suite:
         """The suite in a file, or the Kalah(6,4) suite that comes with the package."""
         if path is None:
             return _shipped(Rules())
-        try:
-            content = json.loads(read_text(path, MAX_SUITE_BYTES))
-            check_version(path, content["format_version"], SUITE_VERSION)
-            rules = Rules(**content["rules"])
-            parts = (_solved(content[part], rules) for part in ("test", "validation"))
-            openings = tuple(Board.parse(text, rules) for text in content["drawn_openings"])
-            return cls(content["seed"], next(parts), next(parts), openings)
-        except (KeyError, TypeError, AttributeError, json.JSONDecodeError):
-            raise ValueError(f"{path} is not a suite; `kalah suite` makes one") from None
+        suite = _read(path)
+        _check_labels(suite, path)
+        return suite
 
 
 def suite_for(rules: Rules, suite: Suite | PathLike | None) -> Suite | None:
@@ -172,7 +167,32 @@ def shipped_suites(rules: Rules) -> tuple[Suite, ...]:
 
 @functools.cache
 def _shipped(rules: Rules) -> Suite:
-    return Suite.load(_DATA / _SHIPPED[rules])
+    return _read(_DATA / _SHIPPED[rules])
+
+
+def _read(path: PathLike) -> Suite:
+    try:
+        content = read_json(path, MAX_SUITE_BYTES)
+        check_version(path, content["format_version"], SUITE_VERSION)
+        rules = Rules(**content["rules"])
+        test, validation = (_solved(content[part], rules) for part in ("test", "validation"))
+        openings = tuple(Board.parse(text, rules) for text in content["drawn_openings"])
+        return Suite(content["seed"], test, validation, openings)
+    except (KeyError, TypeError, AttributeError):
+        raise ValueError(f"{path} is not a suite; `kalah suite` makes one") from None
+
+
+def _check_labels(suite: Suite, path: PathLike) -> None:
+    """Solve the latest few positions again, which shows if the file's rules were edited."""
+    from kalah_agents.solver.solver import Solver  # Importing it compiles the search.
+
+    rules, test = suite.rules, suite.test
+    in_play = rules.total_seeds - test.positions.packed[[OWN_STORE, OTHER_STORE]].sum(axis=0)
+    latest = np.argsort(in_play, kind="stable")[:_CHECKED_POSITIONS]
+    latest = latest[in_play[latest] <= _CHECKED_SEEDS]
+    solver = Solver(rules, memory_mb=16, endgame_seeds=10, progress=False)
+    if not np.array_equal(solver.action_values_batch(test.positions[latest]), test.margins[latest]):
+        raise ValueError(f"the margins in {path} are not those of {rules}; were its rules edited?")
 
 
 def _keys(games: Ints) -> Any:

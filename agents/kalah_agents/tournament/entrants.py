@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
+from kalah_agents.jobs.origin import FILES, code_digest
 from kalah_agents.jobs.process import Lost, announce
+from kalah_agents.jobs.signals import CtrlC
 from kalah_agents.jobs.workers import Workers
+from kalah_agents.loading.bots import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
-from kalah_agents.tournament.identity import identities
 from kalah_agents.tournament.travel import unpacked
 from kalah_env import Rules
 
@@ -28,7 +30,7 @@ class Entrant(NamedTuple):
 
     Attributes:
         name: What the results call it.
-        identities: See `identities`. They tell whether a name still means the same agent.
+        identity: Text that changes with its weights, its settings and its code.
         rules: The only rules it plays, or None.
         spec: The agent string it was made from, if any.
         payload: The agent pickled with its weights and code; failing that, `spec` or the
@@ -37,7 +39,7 @@ class Entrant(NamedTuple):
     """
 
     name: str
-    identities: tuple[str, ...]
+    identity: str
     rules: Rules | None
     spec: str | None
     payload: bytes | str | Agent | None
@@ -88,20 +90,18 @@ class Gate(NamedTuple):
         announce(None, BUILD_SECONDS)
         try:
             agent = make_agent(spec, allow_pickle=self.allow_pickle)
-        except BOT_FAULTS as error:
-            if not _is_the_bots_fault(spec, error):
+        except BaseException as error:
+            if isinstance(error, CtrlC) or not _is_the_bots_fault(spec, error):
                 raise
             return _unbuilt(entry, error.__cause__ or error)
         agent = make_agent(agent, rules=self.rules)
         if is_built_in(spec):
-            # Shipped weights can change between releases.
-            identity = agent.fingerprint() if hasattr(agent, "fingerprint") else agent.name
             name = agent.name if name is None else str(name)
-            return Entrant(name, (identity,), agent.rules, agent.name, None)
+            return Entrant(name, identity_of(agent), agent.rules, agent.name, None)
         if name is None:
             name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
             name = text if text and is_built_in(name) else name
-        return Entrant(str(name), identities(agent), agent.rules, text, self._payload(agent, text))
+        return Entrant(str(name), identity_of(agent), agent.rules, text, self._payload(agent, text))
 
     def _payload(self, agent: Agent, spec: str | None) -> bytes | str | Agent:
         try:
@@ -116,6 +116,18 @@ class Gate(NamedTuple):
                     "--workers 1 and no --move-seconds"
                 ) from error
             return agent
+
+
+def identity_of(agent: Agent) -> str:
+    """A bot's own `fingerprint()` decides. Otherwise its code does, and ours add their weights."""
+    bot = agent.policy if isinstance(agent, CallableAgent) else agent
+    fingerprint = getattr(bot, "fingerprint", None)
+    if callable(fingerprint) and not agent.ours:
+        return str(fingerprint())
+    if not agent.ours:
+        return code_digest(bot) or f"{FILES}unseen"
+    known = fingerprint() if fingerprint else agent.name
+    return " ".join(filter(None, [known, code_digest(bot)]))
 
 
 def file_of(spec: object) -> tuple[Path, str] | None:
@@ -149,7 +161,7 @@ def _unbuilt(entry: tuple[str | None, AgentLike], error: BaseException) -> Entra
     name, spec = entry
     name = str(name or getattr(spec, "__name__", spec)).strip()
     fault = str(AgentError.at(name, "being built", error))
-    return Entrant(name, ("not built",), None, None, None, fault)
+    return Entrant(name, "not built", None, None, None, fault)
 
 
 def _never_built(entry: tuple[str | None, AgentLike], lost: Lost) -> Entrant:

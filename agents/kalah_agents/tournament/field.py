@@ -2,9 +2,11 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.origin import changed_error
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.tournament.entrants import MAX_ENTRANTS, Entrant, Gate, file_of, module_of
@@ -15,42 +17,60 @@ DEFAULT_ANCHOR = "minimax:depth=4"
 class Field:
     """Puts the agents in the header of `folder`, and makes the earlier ones again through `gate`.
 
+    `has_changed` says whether an entrant is no longer the agent of its name in the folder.
+
     Attributes:
         present: The sound agents that can play now, by name.
         replaced: Agents that had failed and have since been changed, whose results are outdated.
+        edited: Agents that were edited but make their stored moves, whose grades are outdated.
     """
 
-    def __init__(self, folder: ResultFolder, gate: Gate) -> None:
+    def __init__(
+        self, folder: ResultFolder, gate: Gate, has_changed: Callable[[Entrant], bool]
+    ) -> None:
         self._folder, self._header, self._gate = folder, folder.header, gate
         for part in ("entrants", "specs", "faults"):
             self._header.setdefault(part, {})
         self._named: set[str] = set()
+        self._has_changed = has_changed
         self.present: dict[str, Entrant] = {}
         self.replaced: set[str] = set()
+        self.edited: set[str] = set()
 
     def add(self, entrant: Entrant, *, may_rename: bool) -> None:
         """Enter `entrant`; with `may_rename`, under any name that its file has already."""
         known, faults = self._header["entrants"], self._header["faults"]
         name = self._name_of_file(entrant) if may_rename else entrant.name
+        entrant = entrant._replace(name=name)
         if name in self._named:
             raise ValueError(f"{name!r} is entered twice; every agent needs its own name")
+        if known.get(name, entrant.identity) != entrant.identity:
+            if name in faults:
+                self.replaced.add(name)
+            else:
+                self._refuse_if_changed(entrant)
+                self.edited.add(name)
         self._named.add(name)
-        if name in known and known[name] not in entrant.identities:
-            if name not in faults:
-                raise ValueError(
-                    entrant.fault
-                    or f"{name!r} has changed since it played in {self._folder.path}; "
-                    "give it a new name or choose a new folder"
-                )
-            self.replaced.add(name)
-        known[name], self._header["specs"][name] = entrant.identities[0], self._stored(entrant.spec)
+        known[name], self._header["specs"][name] = entrant.identity, self._stored(entrant.spec)
         if len(known) > MAX_ENTRANTS:
             raise ValueError(f"a tournament takes at most {MAX_ENTRANTS} agents")
         faults.pop(name, None)
         if entrant.fault:
             faults[name] = entrant.fault
         else:
-            self.present[name] = entrant._replace(name=name)
+            self.present[name] = entrant
+
+    def confirm_unedited(self) -> None:
+        """Before more games, check the earlier agents in whose code and weights no edit shows."""
+        for name, entrant in self.present.items():
+            if self._folder.stored["entrants"].get(name) == entrant.identity:
+                self._refuse_if_changed(entrant)
+
+    def _refuse_if_changed(self, entrant: Entrant) -> None:
+        if entrant.fault:
+            raise ValueError(entrant.fault)
+        if self._has_changed(entrant):
+            raise changed_error(self._folder.path, repr(entrant.name))
 
     def settle_anchor(self, anchor: str | None) -> None:
         """Choose the agent rated 0: `anchor`, or the folder's, or a ladder rung. It may join."""
@@ -81,9 +101,8 @@ class Field:
                 ):
                     with contextlib.suppress(ValueError, OSError):
                         (entrant,) = self._gate.enter({name: spec})
-                        if self._header["entrants"][name] in entrant.identities:
-                            self.add(entrant, may_rename=False)
-                            break
+                        self.add(entrant, may_rename=False)
+                        break
 
     def absent(self) -> list[str]:
         """The sound agents of the folder that cannot play now."""

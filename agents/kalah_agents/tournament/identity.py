@@ -1,52 +1,60 @@
 """Telling whether a name still means the agent that played a folder's games."""
 
-import inspect
-from typing import Any
+import itertools
+import re
+from collections.abc import Iterator
 
 import numpy as np
 
-from kalah_agents.agent import Agent
-from kalah_agents.jobs.origin import code_digest, digest
-from kalah_agents.loading.bots import CallableAgent
+from kalah_agents.jobs.folder import ResultFolder
+from kalah_agents.jobs.origin import warn_of_unknown_origin
+from kalah_agents.jobs.workers import Workers
+from kalah_agents.tournament.entrants import Entrant
+from kalah_agents.tournament.ledger import GAME_KEYS, GAMES_FILE
+from kalah_agents.tournament.referee import Fault
+from kalah_agents.tournament.tasks import Questions, blame, perform
+from kalah_env import Board, GameRecord, Positions, Rules
 
-_UNSEEN = "user code"
+_MOVES_AT_ONCE = 500
+_ROUNDING = 0.01  # In another batch, a network can break this share of its ties another way.
+_RELEASE_0_1 = re.compile(r"(code|object) .*|user code|weights \w+")
 
 
-def identities(agent: Agent) -> tuple[str, ...]:
-    """What to store for `agent`, then whatever version 1 folders may have stored for it.
+def has_changed(folder: ResultFolder, entrant: Entrant, pool: Workers) -> bool:
+    """Whether `entrant` is no longer the agent of its name in `folder`.
 
-    An agent's own `fingerprint()` decides. Without one, its source and the networks and arrays
-    among its attributes do.
+    One that repeats its answers is asked for its stored moves again: for all of them if its
+    identity has changed, and otherwise for the first few hundred, in case it reads a file that has.
+    Of any other, only the identity can tell.
     """
-    bot = agent.policy if isinstance(agent, CallableAgent) else agent
-    held = (_arrays(getattr(agent, name, None)) for name in ("network", "module"))
-    earlier = next(
-        (f"weights {_digest(a)}, sims={getattr(agent, 'sims', 0)}" for a in held if a), _UNSEEN
-    )
-    is_ours = agent.ours
-    if callable(fingerprint := getattr(bot, "fingerprint", None)):
-        return (str(fingerprint()),) if is_ours else (str(fingerprint()), earlier)
-    if is_ours:
-        return f"object {agent.name}", earlier
-    code = code_digest(bot if inspect.isfunction(bot) else type(bot))
-    attributes = sorted(getattr(bot, "__dict__", {}).items())
-    arrays = [array for _, value in attributes for array in _arrays(value) or ()]
-    parts = [f"code {code}"] * bool(code) + [f"weights {_digest(arrays)}"] * bool(arrays)
-    return ", ".join(parts) or _UNSEEN, earlier
+    stored = folder.stored["entrants"][entrant.name]
+    is_same = stored == entrant.identity
+    if entrant.payload is None:
+        return not is_same
+    moves, seeds = _stored_moves(folder, entrant.name), range(2)
+    while part := list(itertools.islice(moves, _MOVES_AT_ONCE)):
+        boards, played = zip(*part, strict=True)
+        task = Questions((entrant,), Positions(boards), seeds, folder.stored.get("move_seconds"))
+        ((_, rows),) = pool.run(perform, [task], if_lost=blame)
+        if isinstance(rows, Fault) or not rows or rows[0] != rows[-1]:
+            if _RELEASE_0_1.fullmatch(stored):
+                warn_of_unknown_origin(folder.path, entrant.name)
+                return False
+            return not is_same
+        differing = float(np.not_equal(rows[0]["actions"], played).mean())
+        if is_same:
+            return differing > _ROUNDING
+        if differing:
+            return True
+        seeds = range(1)
+    return False
 
 
-def _arrays(value: Any) -> list[Any] | None:
-    """The weights in an array, a torch tensor or module, an SB3 model or one of our networks."""
-    if inspect.isclass(value):
-        return None
-    if isinstance(value, np.ndarray):
-        return None if value.dtype.hasobject else [value]
-    if callable(getattr(value, "tensors", None)):
-        return list(value.tensors().values())
-    module = getattr(value, "policy", value)
-    tensors = module.state_dict().values() if hasattr(module, "named_parameters") else [value]
-    return [t.detach().cpu().float().numpy() for t in tensors if hasattr(t, "detach")] or None
-
-
-def _digest(arrays: list[Any]) -> str:
-    return digest(*(array.tobytes() for array in arrays))
+def _stored_moves(folder: ResultFolder, name: str) -> Iterator[tuple[Board, int]]:
+    rules = Rules(**folder.stored["rules"])
+    for row in folder.rows(GAMES_FILE, GAME_KEYS):
+        if name in (seats := (row["south"], row["north"])):
+            game = GameRecord(row["moves"], Board.parse(row["start"], rules))
+            for board, action in zip(game.boards, game.actions, strict=False):
+                if seats[board.player] == name:
+                    yield board, action

@@ -1,7 +1,9 @@
 """What a tournament's folder holds, read back."""
 
+import itertools
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -112,7 +114,7 @@ class Ledger:
         """Count the game in `row`."""
         first, second = sorted((row["south"], row["north"]))
         first_is_north = row["north"] == first
-        game, south_points = 2 * row["opening"] + first_is_north, 2 * row["south_score"]
+        game, south_points = 2 * row["opening"] + int(first_is_north), 2 * row["south_score"]
         if game < 0 or south_points not in (0, 1, 2):
             raise ValueError(f"{self._journal} has a damaged game of {first} and {second}")
         if game < self._games:
@@ -132,6 +134,11 @@ class Ledger:
                 f"opening {opening} is {self.starts[opening]} in {self._journal}, not {start}; "
                 "games from other openings need a new folder"
             )
+
+    def missing(self, names: Iterable[str]) -> int:
+        """How many games between these agents are yet to be played."""
+        pairings = itertools.combinations(sorted(names), 2)
+        return sum(int((self.points[pairing] < 0).sum()) for pairing in pairings)
 
     def scores(self, pairing: Pairing) -> NDArray[Any] | None:
         """The first agent's mean score on each opening, shape (games / 2,); None if unfinished."""

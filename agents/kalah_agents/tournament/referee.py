@@ -1,7 +1,5 @@
 """Standing between a tournament and one agent: its clock, its randomness and its faults."""
 
-import random
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -10,8 +8,15 @@ from typing import Any
 import numpy as np
 from numba.core import event
 
-from kalah_agents.agent import Agent, AgentError, blamed_on
+from kalah_agents.agent import Agent, AgentError
+from kalah_agents.jobs.generators import (
+    generator_states,
+    seed_generators,
+    seeded_generators,
+    set_generators,
+)
 from kalah_agents.jobs.process import Lost, announce
+from kalah_agents.jobs.signals import CtrlC
 from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant
 from kalah_env import Positions
 from kalah_env.engine.batch import Ints
@@ -54,7 +59,7 @@ class Refereed(Agent):
         self._is_ours = entrant.payload is None
         self._limit = None if self._is_ours else limit
         self._clock = _Clock()
-        self._generators: list[Any] | None = None
+        self._generators: dict[str, Any] | None = None
         self.seconds, self.moves = 0.0, 0
 
     def __enter__(self) -> "Refereed":
@@ -62,16 +67,21 @@ class Refereed(Agent):
             self._agent = self._entrant.build()
         with ExitStack() as stack:
             if not self._is_ours:
-                stack.callback(_set_generators, _generators())
-                self._generators = _seeded_generators(self._seed)
+                stack.enter_context(seeded_generators(self._seed))
+            self._reseed()
             with self._turn(str(self._sample[0]), self._limit and self._limit + FIRST_MOVE_SECONDS):
                 self._agent.begin_game()
                 self._agent.answer(self._sample)
-            self._generators = self._generators and _seeded_generators(self._seed)
-            with self._turn("seed()", self._limit and BUILD_SECONDS):
-                (self._agent.seed if self._is_ours else self._agent.reseed)(self._seed)
+            self._reseed()
             self._undo = stack.pop_all()
         return self
+
+    def _reseed(self) -> None:
+        if not self._is_ours:
+            seed_generators(self._seed)
+            self._generators = generator_states()
+        with self._turn("seed()", self._limit and BUILD_SECONDS):
+            (self._agent.seed if self._is_ours else self._agent.reseed)(self._seed)
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
@@ -97,7 +107,7 @@ class Refereed(Agent):
             return np.concatenate(
                 [self.choose(positions[i : i + 1]) for i in range(len(positions))]
             )
-        where = "" if self._is_ours else f"{positions[0]}{' or another' * (len(positions) > 1)}"
+        where = f"{positions[0]} or another" if len(positions) > 1 else str(positions[0])
         with self._turn(where, self._limit):
             actions = self._agent.answer(positions)
         self.seconds, self.moves = self.seconds + self._clock.used, self.moves + len(positions)
@@ -110,16 +120,20 @@ class Refereed(Agent):
                 announce((self.name, where, limit), seconds)
 
         if self._generators:
-            _set_generators(self._generators)
+            set_generators(self._generators)
         try:
-            with blamed_on(self.name, where), self._clock.running(limit, watch):
+            with self._clock.running(limit, watch):
                 yield
+        except CtrlC:
+            raise
         except AgentError as error:
             raise Fault(self.name, str(error)) from error
+        except BaseException as error:
+            raise Fault(self.name, str(AgentError.at(self.name, where, error))) from error
         finally:
             if not self._is_ours:
                 announce(None)
-        self._generators = self._generators and _generators()
+        self._generators = self._generators and generator_states()
 
 
 class _Clock(event.Listener):  # type: ignore[misc]
@@ -149,24 +163,3 @@ class _Clock(event.Listener):  # type: ignore[misc]
         self._compilers -= 1
         if not self._compilers:
             self._resume()
-
-
-def _generators() -> list[Any]:
-    """The states of the global generators of Python, NumPy and, if it is loaded, torch."""
-    states = [random.getstate(), np.random.get_state()]
-    return states + ([sys.modules["torch"].get_rng_state()] if "torch" in sys.modules else [])
-
-
-def _set_generators(states: list[Any]) -> None:
-    random.setstate(states[0])
-    np.random.set_state(states[1])
-    if states[2:]:
-        sys.modules["torch"].set_rng_state(states[2])
-
-
-def _seeded_generators(seed: int) -> list[Any]:
-    random.seed(seed)
-    np.random.seed(seed % (1 << 32))
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-    return _generators()

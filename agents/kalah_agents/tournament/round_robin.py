@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike, is_built_in
 from kalah_agents.matches.games import Openings
@@ -15,6 +16,7 @@ from kalah_agents.suites.suite import Suite
 from kalah_agents.tournament import ledger as stored
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.field import Field
+from kalah_agents.tournament.identity import has_changed
 from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, Ledger
 from kalah_agents.tournament.referee import Fault
 from kalah_agents.tournament.settings import Material, settle_material, settle_numbers
@@ -40,6 +42,7 @@ def run_tournament(
     positions: int | None = None,
     move_seconds: float | None = None,
     allow_pickle: bool = False,
+    unchanged: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     progress: bool = True,
@@ -62,6 +65,7 @@ def run_tournament(
         positions: Grade each agent on only this many; 0 skips grading.
         move_seconds: An agent that takes longer over a move is out, unless it is a built-in one.
         allow_pickle: As for `make_agent`; it also lets the folder's earlier bots be imported.
+        unchanged: Take your word that no edit since the folder's games changes how a bot plays.
         workers: Local processes, by default one a core.
         ray: The address of a Ray cluster to use instead.
         progress: Whether a long tournament shows a bar.
@@ -71,6 +75,7 @@ def run_tournament(
     ['minimax:depth=2', 'random']
     """
     with ExitStack() as stack:
+        stack.enter_context(on_ctrl_c(raise_ctrl_c))
         folder = stored.open_folder(
             stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
         )
@@ -80,7 +85,8 @@ def run_tournament(
         timed = folder.header["move_seconds"] is not None
         travels = not Workers(workers, ray, isolate=timed).in_this_process
         gate = Gate(rules, allow_pickle, travels, ray is not None, timed)
-        field = Field(folder, gate)
+        checker = stack.enter_context(Workers(1, isolate=travels))
+        field = Field(folder, gate, lambda e: not unchanged and has_changed(folder, e, checker))
         for entrant in gate.enter(agents):
             field.add(entrant, may_rename=not isinstance(agents, Mapping))
         field.settle_anchor(anchor)
@@ -88,6 +94,8 @@ def run_tournament(
         field.recall()
         _check_all_can_be_redone(folder, field.absent())
         has_users = any(entrant.payload is not None for entrant in field.present.values())
+        if has_users and folder.stored and Ledger(folder).missing(field.present):
+            field.confirm_unedited()
         pool = stack.enter_context(Workers(workers, ray, isolate=travels and has_users))
         stack.enter_context(folder.writing(lambda: _set_aside_outdated(folder, field)))
         material.keep_in(folder)
@@ -140,7 +148,8 @@ def _set_aside_outdated(folder: ResultFolder, field: Field) -> None:
         folder.set_aside(
             GAMES_FILE, lambda r: bool(names & {r["south"], r["north"]}), stored.GAME_KEYS
         )
-        folder.set_aside(GRADES_FILE, lambda row: row["agent"] in names, stored.GRADE_KEYS)
+    regraded = names | field.edited
+    folder.set_aside(GRADES_FILE, lambda row: row["agent"] in regraded, stored.GRADE_KEYS)
 
 
 class _Job:
@@ -154,8 +163,7 @@ class _Job:
             self.ledger.check_start(opening, str(material.starts[opening]))
 
     def run(self, pool: Workers, progress: bool) -> None:
-        pairings = itertools.combinations([entrant.name for entrant in self.entrants], 2)
-        missing = sum(int((self.ledger.points[pairing] < 0).sum()) for pairing in pairings)
+        missing = self.ledger.missing(entrant.name for entrant in self.entrants)
         tasks = (
             task
             for task in itertools.chain(self._gradings(), self._blocks())

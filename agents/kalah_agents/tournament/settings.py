@@ -1,6 +1,5 @@
 """A tournament's settings: those given, or else the folder's, or else the defaults."""
 
-import json
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -16,8 +15,8 @@ from kalah_agents.suites.suite import MAX_SUITE_BYTES, SolvedPositions, Suite, s
 from kalah_agents.tournament.ledger import GRADES_FILE
 from kalah_agents.tournament.tasks import derived_seed
 from kalah_env import Board, Positions, Rules
-from kalah_env.checks import MAX_SEED, positive_number, whole_number
-from kalah_env.files import PathLike, read_text
+from kalah_env.checks import optional_number, optional_seed, positive_number
+from kalah_env.files import PathLike, read_json
 
 _DEFAULTS = {"games": 200, "seed": 0, "positions": None, "move_seconds": None}
 _OPENINGS_FILE = "openings.json"
@@ -56,10 +55,8 @@ def settle_numbers(
     """Check these settings and put them in the header of `folder`. None leaves one out."""
     given = {
         "games": None if games is None else 2 * pair_count(games),
-        "seed": None if seed is None else whole_number("seed", seed, 0, MAX_SEED),
-        "positions": None
-        if positions is None
-        else whole_number("positions", positions, 0, MAX_POSITIONS),
+        "seed": optional_seed(seed),
+        "positions": optional_number("positions", positions, 0, MAX_POSITIONS),
         "move_seconds": None
         if move_seconds is None
         else positive_number("move_seconds", move_seconds),
@@ -85,7 +82,7 @@ def settle_material(
     if boards is None and isinstance(label, int):  # The checksum of the user's own boards.
         if not (path := folder.path / _OPENINGS_FILE).exists():
             raise ValueError(f"{folder.path} was played from openings of your own; give them again")
-        boards = [Board.parse(text, rules) for text in json.loads(read_text(path, MAX_SUITE_BYTES))]
+        boards = [Board.parse(text, rules) for text in read_json(path, MAX_SUITE_BYTES)]
     starts = draw_openings(
         label if boards is None else boards, pair_count(header["games"]), rules, header["seed"]
     )

@@ -126,7 +126,8 @@ class Standings(Tabular):
 
     def tables(self) -> list[Table]:
         """The ranking, then the cross table in as many parts as it needs."""
-        ranked = self.ranked()
+        if not (ranked := self.ranked()):
+            return []
         leaders = [
             (
                 label,
@@ -140,10 +141,10 @@ class Standings(Tabular):
         ]
         title = f"{self.rules}, {self.games:,} games a pairing, {self.anchor} rated 0"
         header = ("agent", "Elo [95% interval]", "score", "distinct games", "blunders", "ms a move")
-        tables = [Table(title, header, leaders)] * bool(leaders)
+        tables = [Table(title, header, leaders)]
         names = [entry.name for entry in ranked.values()]
         blocks = math.ceil(len(names) / _COLUMNS_AT_ONCE)
-        for ranks in np.array_split(range(1, len(names) + 1), blocks) if names else ():
+        for ranks in np.array_split(range(1, len(names) + 1), blocks):
             others = {rank: names[rank - 1] for rank in ranks}
             rows = [
                 [label, *(self._cell(entry.name, other) for other in others.values())]

@@ -36,7 +36,7 @@ class Games(NamedTuple):
         rows = []
         for game, moves in enumerate(played.moves):
             south, north = game % 2, 1 - game % 2
-            margin = int(played.margins[game]) * (north - south)
+            margin = int(-played.margins[game] if south else played.margins[game])
             rows.append(
                 {
                     "south": self.entrants[south].name,
@@ -48,8 +48,8 @@ class Games(NamedTuple):
                     "south_score": (int(np.sign(margin)) + 1) / 2,
                     "south_seconds": round(paces[south] * sum(map(str.islower, moves)), 7),
                     "north_seconds": round(paces[north] * sum(map(str.isupper, moves)), 7),
-                    "south_identity": self.entrants[south].identities[0],
-                    "north_identity": self.entrants[north].identities[0],
+                    "south_identity": self.entrants[south].identity,
+                    "north_identity": self.entrants[north].identity,
                 }
             )
         return rows
@@ -68,10 +68,28 @@ class Grading(NamedTuple):
         (entrant,) = self.entrants
         with Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds) as agent:
             grade = examine(agent, self.solved).grade()
-        return [{"agent": entrant.name, "identity": entrant.identities[0], **grade.to_dict()}]
+        return [{"agent": entrant.name, "identity": entrant.identity, **grade.to_dict()}]
 
 
-def perform(task: Games | Grading) -> list[Row] | Fault:
+class Questions(NamedTuple):
+    """Positions to put to one entrant, each time under another seed."""
+
+    entrants: tuple[Entrant]
+    positions: Positions
+    seeds: range
+    move_seconds: float | None
+
+    def run(self) -> list[Row]:
+        """A row with its actions for each seed; none if its answers depend on a game's past."""
+        rows = []
+        for seed in self.seeds:
+            with Refereed(self.entrants[0], seed, self.positions[:1], self.move_seconds) as agent:
+                if not agent.remembers:
+                    rows.append({"actions": agent.answer(self.positions).tolist()})
+        return rows
+
+
+def perform(task: Games | Grading | Questions) -> list[Row] | Fault:
     """The rows of `task`, or the way that an agent failed in it."""
     try:
         return task.run()
@@ -79,7 +97,7 @@ def perform(task: Games | Grading) -> list[Row] | Fault:
         return fault
 
 
-def blame(_: Games | Grading, lost: Lost) -> list[Row] | Fault:
+def blame(_: object, lost: Lost) -> list[Row] | Fault:
     """What stands for the result of a task whose process was `lost`."""
     return Fault.of(lost)
 

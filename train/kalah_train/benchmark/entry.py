@@ -1,11 +1,11 @@
 """A method's results on one task, and their stored form."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
+from kalah_agents import Estimate
 from kalah_agents.jobs.journal import Row
-from kalah_agents.statistics import Estimate, interquartile_mean
+from kalah_train.study import summary
 
 BENCHMARK_VERSION = 1
 HANDED_IN = "handed-in agents"
@@ -29,7 +29,7 @@ class Entry:
 
     Attributes:
         trainer: The trainer's name, or "handed-in agents".
-        code: A digest of a user's trainer's source; None for ours.
+        code: A digest of a user's trainer's code, and any revision after the first; or None.
         settings: All of the trainer's settings that the task does not fix.
         runs: A row for each run: what it spent, its curve, and grades such as `test_bare_regret`.
     """
@@ -41,10 +41,8 @@ class Entry:
 
     def values(self, column: str) -> list[float]:
         """Each run's figure in `column`; none at all unless every run has one."""
-        found: list[Any] = [run.get(column) for run in self.runs]
-        return [] if None in found else found
+        return summary.values(self.runs, column)
 
     def estimate(self, column: str) -> Estimate | None:
         """The interquartile mean of `column` over the runs, if they have it."""
-        highest = 1 if column.endswith(("_rate", "_score")) else math.inf
-        return interquartile_mean(values, 0, highest) if (values := self.values(column)) else None
+        return summary.estimate(self.runs, column)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from kalah_agents.reporting.page import GRADE_MEANINGS, Facts, describe_rules
 from kalah_train.benchmark.entry import HANDED_IN, Entry
 from kalah_train.benchmark.tasks import Task
+from kalah_train.study.summary import MEANINGS, listed
 
 
 def what_was_run(task: Task, entry: Entry, baselines: Mapping[str, Entry]) -> Facts:
@@ -25,16 +26,14 @@ def what_was_run(task: Task, entry: Entry, baselines: Mapping[str, Entry]) -> Fa
         )
     else:
         facts["Checkpoint"] = f"The best of a run's {task.checkpoints}, by regret on validation."
-        facts[f"Settings of {entry.trainer}"] = _settings(entry)
-    facts |= {f"Baseline {name}": _settings(baseline) for name, baseline in baselines.items()}
+        facts[f"Settings of {entry.trainer}"] = listed(entry.settings)
+    facts |= {f"Baseline {name}": listed(each.settings) for name, each in baselines.items()}
     return Facts("What was run", facts)
 
 
 def meanings(task: Task) -> Facts:
     """The terms of a page about `task`."""
     terms = {
-        "Blunders": GRADE_MEANINGS["Blunder rate"],
-        "Regret": GRADE_MEANINGS["Regret"],
         "Ladder score": (
             f"The mean score in {task.games} games against each of {', '.join(task.ladder)}, from "
             f"openings of {task.opening_sowings} random sowings. {GRADE_MEANINGS['Score']}"
@@ -53,14 +52,5 @@ def meanings(task: Task) -> Facts:
             "The training process's time without grading, and the most memory that it held after "
             "an iteration, libraries included. The baselines' are from another machine."
         ),
-        "Interquartile mean": "The mean of the runs without the best and the worst quarter.",
-        "[low, high]": (
-            "A 95% interval: where the figure may lie with other seeds, on the same positions and "
-            "openings. One run, or equal ones, bound nothing, and get the measure's whole range."
-        ),
     }
-    return Facts("What the figures mean", terms)
-
-
-def _settings(entry: Entry) -> str:
-    return ", ".join(f"{name}={value}" for name, value in entry.settings.items())
+    return Facts("What the figures mean", MEANINGS | terms)

@@ -7,22 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from kalah_agents.agent import Agent
+from kalah_agents import (
+    Agent,
+    AgentError,
+    NTupleNetwork,
+    TableAgent,
+    TreeSearch,
+    make_agent,
+)
 from kalah_agents.grading.grades import examine
 from kalah_agents.grading.leak import leak_warning
 from kalah_agents.jobs.journal import Row
 from kalah_agents.loading.logits import ModelAgent
-from kalah_agents.loading.spec import AgentLike, make_agent, path_spec
-from kalah_agents.loading.tables import TableAgent, TimedTableAgent
+from kalah_agents.loading.spec import AgentLike, path_spec
+from kalah_agents.loading.tables import TimedTableAgent
 from kalah_agents.matches.ladder import Ladder
-from kalah_agents.models.ntuple import NTupleNetwork
-from kalah_agents.search.puct import SearchSettings
-from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Positions
 from kalah_env.envs.common import sowings_simulated
 from kalah_train.benchmark.tasks import Task
-
-_TABLE_SEARCH = SearchSettings()
 
 
 def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[str, Agent]:
@@ -33,7 +35,7 @@ def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[st
         raise ValueError(f"{agent.name} is a search with no learnt model, so it fits neither class")
     if isinstance(agent, TableAgent | TimedTableAgent):
         model = functools.partial(_table_model, agent.network)
-        search = TreeSearch(model, task.simulations, "margin", rules=rules, settings=_TABLE_SEARCH)
+        search = TreeSearch(model, task.simulations, "margin", rules=rules)
         return {"bare": TableAgent(agent.network), "search": search}
     if isinstance(spec, str) and not isinstance(agent, TreeSearch):
         with contextlib.suppress(ValueError):  # It has just opened, so it can only lack values.
@@ -46,6 +48,15 @@ def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[st
             agent.model, task.simulations, agent.value, rules=rules, settings=agent.settings
         ),
     }
+
+
+def answers_of(agents: dict[str, Agent], task: Task) -> bytes:
+    """Its moves in the validation positions, by which a copy is known; none if it fails there."""
+    try:
+        seeded = [make_agent(agent, seed=0) for agent in agents.values()]
+        return b"".join(examine(each, task.suite.validation).actions.tobytes() for each in seeded)
+    except AgentError:
+        return b""
 
 
 def grades(agents: dict[str, Agent], task: Task, split: str) -> Row:

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from kalah_agents import Agent
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
-from kalah_agents.jobs.origin import code_digest
 from kalah_agents.loading.spec import AgentLike
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, HANDED_IN, Entry
+from kalah_train.benchmark.grading import answers_of, entrants
 from kalah_train.benchmark.tasks import Task
 from kalah_train.runs.config import RunConfig
+from kalah_train.runs.settings import continued, is_same_trainer, stored_config
+from kalah_train.study.plan import FIRST_SETTINGS, origin_of, refuse_other_origin, settings_of
 
 if TYPE_CHECKING:
     from kalah_train.runs.trainer import Trainer
@@ -43,6 +45,7 @@ def configs(
     settings: Row,
     runs: int | None,
     seed: int | None,
+    unchanged: bool,
 ) -> list[RunConfig]:
     """Settle the header of `folder` for the trainer `kind`, and give the config of each run."""
     fixed = dataclasses.asdict(task.rules) | {
@@ -51,27 +54,16 @@ def configs(
         "evaluations": task.checkpoints,
         "seed": 0,
     }
-    given, code = kind.Config.known(settings), code_digest(kind)
+    given, origin = kind.Config.known(settings), origin_of(kind)
     if taken := given.keys() & fixed.keys():
         raise ValueError(f"{task.name} fixes {min(taken)}; leave it out of the settings")
-    _settle_trainer(folder, kind.name, code)
-    tuned = (each.settings for each in baselines.values() if _is_trainer_of(each, kind.name, code))
-    earlier = folder.stored["settings"] if folder.stored else next(tuned, None)
-    start = {"threads": 1} if earlier is None else kind.Config.former_defaults | earlier
-    config = kind.Config.of(start | given | fixed)
-    settled = json.loads(json.dumps(dataclasses.asdict(config)))
-    folder.header["settings"] = {name: settled[name] for name in settled if name not in fixed}
-    for name in given if folder.stored else ():
-        if start.get(name, settled[name]) != settled[name]:
-            raise ValueError(
-                f"{folder.path} was made with {name}={start[name]}, not {settled[name]}; "
-                f"leave {name} out, or choose a new folder"
-            )
-    for name in set(config.naming_code()) - given.keys() if folder.stored else ():
-        raise ValueError(
-            f"{folder.path} would import what its {name} name: {settled[name]}. "
-            f"If you trust that code, give {name} again"
-        )
+    _settle_trainer(folder, kind.name, origin, unchanged)
+    if folder.stored:
+        earlier = stored_config(kind.Config, folder.path, folder.stored["settings"] | fixed)
+        config = continued(folder.path, earlier, given)
+    else:
+        config = kind.Config.of(_first_settings(kind, origin, baselines) | given | fixed)
+    folder.header["settings"] = settings_of(config, *fixed)
     span = folder.settle({"runs": runs, "seed": seed}, {"runs": RUNS, "seed": 0}, ("runs", "seed"))
     count = whole_number("runs", span["runs"], 1, MAX_RUNS)
     first = whole_number("seed", span["seed"], 0, MAX_SEED - count)
@@ -79,9 +71,13 @@ def configs(
 
 
 def handed_in(
-    folder: ResultFolder, task: Task, agents: Iterable[AgentLike], sowings: int | None
-) -> tuple[dict[str, AgentLike], int]:
-    """Settle the header of `folder` for finished `agents`: each by name, and their sowings."""
+    folder: ResultFolder,
+    task: Task,
+    agents: Iterable[AgentLike],
+    sowings: int | None,
+    allow_pickle: bool,
+) -> tuple[dict[str, dict[str, Agent]], int]:
+    """Settle the header for finished `agents`: each in its classes, and their sowings."""
     specs = [agents] if isinstance(agents, str | os.PathLike) else list(agents)
     whole_number("the number of agents", len(specs), 1, MAX_RUNS)
     if sowings is None:
@@ -90,36 +86,36 @@ def handed_in(
         raise ValueError(
             f"these agents overspent: {spent:,} sowings of {task.name}'s {task.sowings:,}"
         )
-    _settle_trainer(folder, HANDED_IN, None)
+    _settle_trainer(folder, HANDED_IN, None, False)
     folder.header["settings"] = {}
-    named: dict[str, AgentLike] = {}
-    seen: set[Any] = set()
+    named: dict[str, dict[str, Agent]] = {}
+    names_by_answers: dict[bytes, str] = {}
     for number, spec in enumerate(specs, 1):
-        is_text = isinstance(spec, str | os.PathLike)
-        name = os.fspath(spec) if is_text else f"agent {number}"
-        if (key := os.path.realpath(name) if is_text else id(spec)) in seen:
-            raise ValueError(f"{name} is handed in twice; each agent must be from a run of its own")
-        seen.add(key)
-        named[name] = spec
+        name = os.fspath(spec) if isinstance(spec, str | os.PathLike) else f"agent {number}"
+        agents_by_class = entrants(spec, task, allow_pickle)
+        twin = names_by_answers.setdefault(answers_of(agents_by_class, task) or name.encode(), name)
+        if twin != name or name in named:
+            raise ValueError(
+                f"{name} is handed in twice, as it makes every move that {twin} does; "
+                "each agent must be from a run of its own"
+            )
+        named[name] = agents_by_class
     return named, spent
 
 
-def _settle_trainer(folder: ResultFolder, name: str, code: str | None) -> None:
-    stored: Row = {"trainer": name, "code": code} | folder.stored
-    if _class_name(stored["trainer"]) != _class_name(name):
+def _settle_trainer(folder: ResultFolder, name: str, origin: str | None, unchanged: bool) -> None:
+    if folder.stored and not is_same_trainer(stored := folder.stored["trainer"], name):
         raise ValueError(
-            f"{folder.path} holds results of {stored['trainer']}, not {name}; choose a new folder"
+            f"{folder.path} holds results of {stored}, not {name}; choose a new folder"
         )
-    if stored["code"] != code:
-        raise ValueError(f"{name} has changed since it ran in {folder.path}; choose a new folder")
-    folder.header |= {"trainer": name, "code": code}
+    if folder.stored and not unchanged:
+        refuse_other_origin(folder.path, name, folder.stored["code"], origin)
+    folder.header |= {"trainer": name, "code": origin}
 
 
-def _is_trainer_of(baseline: Entry, name: str, code: str | None) -> bool:
-    """One of ours by its name, or an unchanged copy of an example by its code."""
-    return baseline.code == code and (code is not None or baseline.trainer == name)
-
-
-def _class_name(trainer: str) -> str:
-    """One class has several import names, by where it was started from."""
-    return trainer.rpartition(":")[2]
+def _first_settings(kind: type[Trainer], origin: str | None, baselines: Mapping[str, Entry]) -> Row:
+    """A baseline's, for one of our trainers or an unchanged copy of an example."""
+    for baseline in baselines.values():
+        if baseline.code == origin and (origin is not None or baseline.trainer == kind.name):
+            return kind.Config.former_defaults | baseline.settings
+    return FIRST_SETTINGS

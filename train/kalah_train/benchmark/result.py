@@ -8,17 +8,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.jobs.journal import write_csv, write_json
-from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
+from kalah_agents.reporting.page import Curves, Intervals, Section
 from kalah_agents.reporting.plots import Log, plot_logs
 from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.statistics import Estimate, probability_of_improvement, shown
+from kalah_agents.statistics import probability_of_improvement, shown
 from kalah_train.benchmark import tables
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, CLASSES, MEASURES, Entry
 from kalah_train.benchmark.explanation import meanings, what_was_run
 from kalah_train.benchmark.tasks import Task
-
-Estimates = dict[str, dict[str, Estimate]]
+from kalah_train.study.summary import Estimates, plain, write_report
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,6 +75,10 @@ class BenchmarkResult(Tabular):
                 "The budget is self-reported: these sowings were not all played where kalah-env "
                 "could count them."
             )
+        column = self._column("search", "regret")
+        if not self.entry.values(column) and any(column in run for run in runs):
+            unable = ", ".join(run["run"] for run in runs if column not in run)
+            said.append(f"There are no figures with search, as these give no values: {unable}.")
         if resumed := [run["run"] for run in runs if run.get("resumed")]:
             said.append(f"Resumed midway, so a rerun may differ: {', '.join(resumed)}.")
         return said
@@ -91,7 +93,7 @@ class BenchmarkResult(Tabular):
         )
         said = [
             f"On the {self.split} positions of {self.task.name}, the blunder rate of "
-            f"{self.entry.trainer} is {rates}, over {runs} run{'s' * (runs > 1)}."
+            f"{self.entry.trainer} is {rates}, over {runs} run{'s' if runs > 1 else ''}."
         ]
         standings: dict[str, list[str]] = {}
         for name, chances in self.improvements().items():
@@ -112,9 +114,6 @@ class BenchmarkResult(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. An open end of an interval is None."""
 
-        def plain(estimates: Estimates) -> dict[str, Any]:
-            return {k: {m: e.to_dict() for m, e in each.items()} for k, each in estimates.items()}
-
         return {
             "format_version": BENCHMARK_VERSION,
             "task": self.task.name,
@@ -133,9 +132,7 @@ class BenchmarkResult(Tabular):
 
     def write_report(self) -> None:
         """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
-        write_json(self.folder / "summary.json", self.to_dict())
         rows = [{k: v for k, v in run.items() if k != "curve"} for run in self.entry.runs]
-        write_csv(self.folder / "runs.csv", rows)
         chart = {
             f"{label}, {tables.CLASS_WORDS[name]}": estimate
             for name in CLASSES
@@ -147,12 +144,12 @@ class BenchmarkResult(Tabular):
             *self._tables(),
             Intervals(f"Blunder rate on the {self.split} positions", chart, ".0%"),
             Curves("Bare, on validation: interquartile means", self._logs(), "sowings"),
-            *[tables.each_run(self.entry, self.split)] * bool(self.entry.runs),
+            tables.each_run(self.entry, self.split),
             what_was_run(self.task, self.entry, self.baselines),
             meanings(self.task),
         ]
         title = f"{self.entry.trainer} on {self.task.name}"
-        write_page(self.folder / "report.html", title, self.verdict(), sections)
+        write_report(self.folder, self.to_dict(), rows, title, self.verdict(), sections)
 
     def _column(self, agent_class: str, measure: str) -> str:
         return f"{self.split}_{agent_class}_{measure}"

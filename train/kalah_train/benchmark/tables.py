@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from kalah_agents.reporting.tables import Table
-from kalah_agents.statistics import shown
 from kalah_train.benchmark.entry import CLASSES, Entry
 from kalah_train.benchmark.tasks import Task
+from kalah_train.study.summary import table
 
 CLASS_WORDS = {"bare": "bare", "search": "with search"}
 _GRADES = {"blunder_rate": ("blunders", ".1%"), "regret": ("regret", ".2f")}
@@ -28,14 +28,10 @@ def grades(entries: Mapping[str, Entry], task: Task, split: str, agent_class: st
     blunders = {
         n: e for n, each in entries.items() if (e := each.estimate(f"{prefix}blunder_rate"))
     }
-    rows = [
-        [name, len(entries[name].runs)]
-        + [shown(entries[name].estimate(prefix + m), spec) for m, (_, spec) in measures.items()]
-        for name in sorted(blunders, key=blunders.__getitem__)
-    ]
+    groups = {name: entries[name].runs for name in sorted(blunders, key=blunders.__getitem__)}
     how = "Bare" if agent_class == "bare" else f"With {task.simulations} simulations a move"
     title = f"{how}, on the {split} set: interquartile mean of the runs [95% interval]"
-    return Table(title, ["method", "runs", *(words for words, _ in measures.values())], rows)
+    return table(title, "method", groups, {prefix + m: form for m, form in measures.items()})
 
 
 def costs(entries: Mapping[str, Entry], task: Task) -> Table:

@@ -1,6 +1,5 @@
 """The tasks. None ever changes: something better gets a new version in its name."""
 
-import dataclasses
 import functools
 import json
 from collections.abc import Mapping
@@ -8,11 +7,18 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from kalah_agents.jobs.origin import digest
+from kalah_agents.matches.ladder import SCORED_RUNGS
 from kalah_agents.suites.suite import Suite, shipped_suites
 from kalah_env import Rules
 from kalah_env.checks import one_of
 
 _ALL_STAGES = "the opening, the middle game and the endgame"
+# What a checksum covers. These lists never change, or all stored results would be refused.
+_DEFINING = (
+    *("name", "sowings", "stages", "simulations"),
+    *("ladder", "games", "opening_sowings", "checkpoints"),
+)
+_DEFINING_RULES = ("pits", "seeds", "capture")
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Task:
     sowings: int
     stages: str = _ALL_STAGES
     simulations: int = 32
-    ladder: tuple[str, ...] = ("minimax:depth=2", "minimax:depth=4", "minimax:depth=6")
+    ladder: tuple[str, ...] = SCORED_RUNGS
     games: int = 200
     opening_sowings: int = 4
     checkpoints: int = 10
@@ -55,7 +61,9 @@ class Task:
         """A digest of all that defines it, every position and label included."""
         splits = self.suite.test, self.suite.validation
         solved = [[list(map(str, split.positions)), split.margins.tolist()] for split in splits]
-        return digest(json.dumps([dataclasses.asdict(self), solved], sort_keys=True))
+        defined = {name: getattr(self, name) for name in _DEFINING}
+        defined["rules"] = {name: getattr(self.rules, name) for name in _DEFINING_RULES}
+        return digest(json.dumps([defined, solved], sort_keys=True))
 
     def check_origin(self, where: object, name: object, checksum: object) -> None:
         """Refuse the results in `where` unless the `name` and `checksum` they bear are its own."""

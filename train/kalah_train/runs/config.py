@@ -1,6 +1,7 @@
 """Settings: how they are declared, checked and read from TOML."""
 
 import dataclasses
+import inspect
 import math
 import numbers
 import re
@@ -86,15 +87,16 @@ class RunConfig:
     seeds: int = setting(4, "Seeds a pit.", 1, 127)
     capture: str = setting("empty", "Capture rule: empty or standard.")
     device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps. Only the CPU has been measured.")
-    threads: int | None = setting(None, "CPU threads; by default one a core, up to 4.", 1, 256, int)
+    threads: int | None = setting(
+        None, "CPU threads; by default 1, or for td up to 4.", 1, 256, int
+    )
     evaluations: int = setting(20, "How often in the run the policy is graded.", 1, 10_000)
     checkpoint_seconds: float = setting(30.0, "Time between checkpoints.", 0, 1e6)
 
     def __post_init__(self) -> None:
-        if any(isinstance(v, dataclasses.Field) for v in vars(type(self)).values()) or (
-            vars(type(self)).get("__annotations__")
-            and "__dataclass_fields__" not in vars(type(self))
-        ):
+        members = vars(type(self))
+        is_plain = inspect.get_annotations(type(self)) and "__dataclass_fields__" not in members
+        if is_plain or any(isinstance(v, dataclasses.Field) for v in members.values()):
             raise TypeError(
                 f"decorate {type(self).__name__} with @dataclass(frozen=True, kw_only=True), "
                 "and annotate each setting"

@@ -6,68 +6,42 @@ import shlex
 import sys
 from importlib import metadata
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from kalah_agents.jobs.journal import read_header, write_json
+from kalah_agents.jobs.journal import Row, read_header, write_json
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_env.files import PathLike, check_version, write_atomically
+from kalah_env.version import __version__
 from kalah_train.runs.config import RunConfig
+from kalah_train.runs.settings import Config, continued, is_same_trainer, stored_config
 
 RUN_VERSION = 3
 CONFIG_FILE = "config.json"
 CHECKPOINT_FILE = "checkpoint.pt"
-_PACKAGES = ("kalah-env", "torch", "numpy", "numba", "stable-baselines3", "sb3-contrib")
-
-Config = TypeVar("Config", bound=RunConfig)
+_PACKAGES = ("torch", "numpy", "numba", "stable-baselines3", "sb3-contrib")
 
 
-def stored_config(kind: type[Config], name: str, out: PathLike) -> Config:
+def config_in(kind: type[Config], name: str, out: PathLike) -> Config:
     """The settings of the run in `out`, which the trainer called `name` must have started."""
     path = Path(out) / CONFIG_FILE
-    about = read_header(path, RUN_VERSION, ("trainer", "config"))
-    # One class has several import names, by where it was started from.
-    if str(about["trainer"]).rpartition(":")[2] != name.rpartition(":")[2]:
+    about = read_header(path, RUN_VERSION, {"trainer": str, "config": dict})
+    if not is_same_trainer(about["trainer"], name):
         raise ValueError(f"{out} was trained by {about['trainer']}, not {name}")
-    try:
-        return kind.of(kind.former_defaults | about["config"])
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"{path}: {error}") from None
+    return stored_config(kind, path, about["config"])
 
 
 def settle_config(
-    kind: type[Config],
-    out: PathLike,
-    config: Config | None,
-    changes: dict[str, Any],
-    resume: bool,
-    name: str | None = None,
+    kind: type[Config], name: str, out: PathLike, config: Config | None, changes: Row, resume: bool
 ) -> Config:
     """`config` with `changes`; on resuming, the stored config with the changes that it permits."""
     if config is not None and not isinstance(config, kind):
         raise TypeError(f"config must be a {kind.__name__}, not {type(config).__name__}")
     wanted = kind.overlay(dataclasses.asdict(config) if config else {}, kind.known(changes))
-    if not (resume and (Path(out) / CONFIG_FILE).exists()):
-        return kind(**wanted)
-    stored = stored_config(kind, name or kind.trainer, out)
-    resumed = kind(**kind.overlay(dataclasses.asdict(stored), wanted))
-    if key := _first_change(dataclasses.asdict(stored), resumed):
-        raise ValueError(
-            f"{out} was started with {key}={getattr(stored, key)}; resuming can change only "
-            f"{', '.join(kind.adjustable)}"
-        )
-    for key in set(stored.naming_code()) - wanted.keys():
-        raise ValueError(
-            f"resuming {out} would import what its {key} name: {getattr(stored, key)}. "
-            f"If you trust that code, give {key} again"
-        )
-    return resumed
-
-
-def _first_change(settings: dict[str, Any], config: RunConfig) -> str | None:
-    fixed = (key for key in settings if key not in config.adjustable)
-    return next((key for key in fixed if getattr(config, key, None) != settings[key]), None)
+    if resume and (Path(out) / CONFIG_FILE).exists():
+        return continued(out, config_in(kind, name, out), wanted, kind.adjustable)
+    return kind(**wanted)
 
 
 class RunFolder:
@@ -91,7 +65,8 @@ class RunFolder:
             "config": dataclasses.asdict(self._config),
         }
         about.setdefault("command", shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]))
-        about.setdefault("versions", {name: metadata.version(name) for name in _PACKAGES})
+        versions = {name: metadata.version(name) for name in _PACKAGES}
+        about.setdefault("versions", {"kalah-env": __version__} | versions)
         write_json(self.path / CONFIG_FILE, about)
 
     def save_checkpoint(self, state: dict[str, Any]) -> None:
@@ -111,9 +86,11 @@ class RunFolder:
         except Exception:  # Torch raises many kinds, depending on where the damage is.
             raise ValueError(f"{path} is damaged or holds more than tensors and numbers") from None
         check_version(path, state.get("format_version"), RUN_VERSION)
-        if key := _first_change(state.get("config", {}), self._config):
-            raise ValueError(
-                f"{self.path / CONFIG_FILE} has {key}={getattr(self._config, key, None)}, but the "
-                f"run was trained with {key}={state['config'][key]}; put that back to resume"
-            )
+        for key, trained in state.get("config", {}).items():
+            now = getattr(self._config, key, None)
+            if now != trained and key not in self._config.adjustable:
+                raise ValueError(
+                    f"{self.path / CONFIG_FILE} has {key}={now}, but the run was trained with "
+                    f"{key}={trained}; put that back to resume"
+                )
         return state

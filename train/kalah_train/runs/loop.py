@@ -1,7 +1,6 @@
 """The loop around a trainer: budget, grading, logs, checkpoints and Ctrl-C."""
 
 import dataclasses
-import json
 import math
 import threading
 import time
@@ -11,27 +10,34 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from joblib import cpu_count
 from torch.utils.tensorboard import SummaryWriter
 
+from kalah_agents.agent import Agent
 from kalah_agents.grading.monitoring import Metrics, Validation, as_metrics, write_metrics
-from kalah_agents.jobs.journal import claimed
+from kalah_agents.jobs.generators import (
+    generator_states,
+    seed_generators,
+    seeded_generators,
+    set_generators,
+)
+from kalah_agents.jobs.journal import as_stored, claimed
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import make_agent
-from kalah_agents.models.weights import WEIGHTS_FILE
+from kalah_agents.loading.user_weights import probe_moves, refuse_other_moves, user_agent
+from kalah_agents.models.weights import USER, WEIGHTS_FILE
 from kalah_agents.reporting.plots import plot_learning_curves, save_figure
 from kalah_agents.reporting.progress import progress_bar
-from kalah_env import Positions
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 from kalah_train.runs import process
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
 from kalah_train.runs.meter import Meter
-from kalah_train.runs.state import as_arrays, as_tensors, flatten, restore
+from kalah_train.runs.state import as_arrays, as_tensors, flatten, unflatten
 from kalah_train.runs.trainer import Trainer
 
-_PROBES = 64
+# Learning may begin late, but after this much without a step it never will.
+_IDLE_ITERATIONS, _IDLE_SECONDS = 100_000, 300
 
 
 @dataclass(frozen=True)
@@ -67,8 +73,9 @@ def run_training(
 ) -> Run:
     """A `meter` is filled in as the run goes, and its budget ends the run too."""
     with ExitStack() as stack:
-        stack.enter_context(process.torch_threads(config.threads or min(cpu_count(), 4)))
-        stack.enter_context(process.seeded_generators(config.seed))
+        # Torch's threads spin as they wait, so on a busy machine several are far slower than one.
+        stack.enter_context(process.torch_threads(config.threads or 1))
+        stack.enter_context(seeded_generators(process.global_seed(config.seed)))
         # Built and tried first, so that bad settings leave no folder behind.
         with meter.measuring() if meter else nullcontext():
             trainer = kind(config)
@@ -123,12 +130,14 @@ class _Loop:
         if not self.metrics:
             self.grade(losses)
         self.save()
+        self.refuse_idling(False)
         saved_at = time.perf_counter()
         started, cpu_started = saved_at - self.seconds, time.process_time() - self.cpu_seconds
         while (fraction := self.fraction()) < 1 and not interrupt.is_set():
             losses = self.iterate(fraction)
             self.seconds = time.perf_counter() - started
             self.cpu_seconds = time.process_time() - cpu_started
+            self.refuse_idling(self.fraction() == fraction)
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
             if int(self.fraction() * evaluations) > int(fraction * evaluations):
@@ -141,6 +150,16 @@ class _Loop:
         self.save()
         save_figure(plot_learning_curves(self.folder.path), self.folder.path / "curve.png")
         return Run(self.folder.path, self.steps, self.seconds, tuple(self.metrics), fraction < 1)
+
+    def refuse_idling(self, is_idle: bool) -> None:
+        if not is_idle:
+            self.idle_iterations, self.busy_at = 0, self.seconds
+        self.idle_iterations += 1
+        if self.idle_iterations > _IDLE_ITERATIONS or self.seconds - self.busy_at > _IDLE_SECONDS:
+            raise ValueError(
+                f"{self.trainer.name}.iterate keeps returning 0 steps, so the budget would never "
+                "be spent; return the number of moves that it has learnt from"
+            )
 
     def iterate(self, fraction: float) -> Metrics:
         name, meter = self.trainer.name, self.meter
@@ -165,9 +184,11 @@ class _Loop:
                 )
         return losses
 
+    def agent(self) -> Agent:
+        return make_agent(self.trainer.policy(), rules=self.config.rules)
+
     def grade(self, losses: Metrics) -> None:
-        agent = make_agent(self.trainer.policy(), rules=self.config.rules)
-        measures = self.validation.measure(agent)
+        measures = self.validation.measure(self.agent())
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
             self.best = self.trainer.weights()
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
@@ -187,35 +208,42 @@ class _Loop:
 
     def state(self) -> dict[str, Any]:
         """All that a checkpoint holds. A policy that cannot play never replaces one that could."""
-        probes = Positions.openings(_PROBES, self.config.rules, (0, 30), seed=0)
-        make_agent(self.trainer.policy(), rules=self.config.rules).act_batch(probes)
         return {
+            "moves": probe_moves(self.agent(), self.config.rules),
             "steps": self.steps,
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "metrics": self.metrics,
             "meter": dataclasses.asdict(self.meter) if self.meter else None,
             "best": as_tensors(self.best.tensors),
-            "best_about": json.loads(json.dumps(self.best.about)),
+            "best_about": as_stored(self.best.about),
             "rng": self.trainer.rng.bit_generator.state,
-            "torch_rng": torch.get_rng_state(),
+            "generators": flatten(generator_states()),
             "trainer": flatten(self.trainer.state_dict(), "state_dict()"),
         }
 
     def resume(self, state: dict[str, Any]) -> None:
         self.steps, self.seconds, self.metrics = state["steps"], state["seconds"], state["metrics"]
-        process.seed_generators(self.config.seed, self.steps)
         self.cpu_seconds = state.get("cpu_seconds", math.nan)
         if self.meter:
             if not state.get("meter"):
                 raise ValueError("its sowings were not counted")
             vars(self.meter).update(state["meter"])
+        seed_generators(process.global_seed(self.config.seed, self.steps))
+        if "generators" in state:
+            set_generators(unflatten(state["generators"]))
+        elif "torch_rng" in state:  # Release 0.1 kept no other.
+            torch.set_rng_state(state["torch_rng"])
         if "rng" in state:
             self.trainer.rng.bit_generator.state = state["rng"]
-            torch.set_rng_state(state["torch_rng"])
-        self.trainer.load_state_dict(restore(state["trainer"]))
+        self.trainer.load_state_dict(unflatten(state["trainer"]))
         about = state.get("best_about", self.best.about)
         self.best = dataclasses.replace(self.best, about=about, tensors=as_arrays(state["best"]))
+        cause = "its code has changed, or `saved` leaves out something that the policy uses"
+        moves = state.get("moves", "")
+        refuse_other_moves(self.agent(), self.config.rules, moves, "the restored policy", cause)
+        if "moves" not in state and self.best.kind == USER:
+            user_agent(self.best, "its best policy", allow_import=False)
 
     def save(self) -> None:
         self.folder.save_checkpoint(self.state())

@@ -1,7 +1,5 @@
 """What a run borrows from its process: a device, threads, global generators and signals."""
 
-import random
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,6 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
+
+from kalah_agents.jobs.signals import on_ctrl_c
 
 
 def torch_device(name: str) -> torch.device:
@@ -24,24 +24,9 @@ def torch_device(name: str) -> torch.device:
     return device
 
 
-def seed_generators(*entropy: int) -> None:
-    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
-
-
-@contextmanager
-def seeded_generators(seed: int) -> Iterator[None]:
-    """Seed the global generators, which users' code draws from, and put them back afterwards."""
-    python, numpy = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]):
-        seed_generators(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+def global_seed(*entropy: int) -> int:
+    """What a run seeds the global generators with."""
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
 
 @contextmanager
@@ -60,19 +45,12 @@ def torch_threads(count: int) -> Iterator[None]:
 def deferred_interrupt() -> Iterator[threading.Event]:
     """The first Ctrl-C or SIGTERM lets the iteration finish, so that the run can be saved whole."""
     requested = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield requested
-        return
 
-    def handle(*_: object) -> None:
+    def respond() -> None:
         if requested.is_set():
             raise KeyboardInterrupt
         requested.set()
         print("\nStopping after this iteration; Ctrl-C again stops at once.", file=sys.stderr)
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
+    with on_ctrl_c(respond):
         yield requested
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,61 +1,112 @@
-"""A trainer's state in the few types that torch loads without running code."""
+"""A trainer's state: stored in the few types that torch loads without running code, and put back.
 
+What is one object in the state is one object in the file, and again once it is read.
+"""
+
+import collections
+import functools
 from collections import deque
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from kalah_env import Positions, Rules
+from kalah_env import Board, Positions, Rules
 from kalah_env.positions import positions_of
 
 _TAG = "kalah type"
 _PLAIN = (bool, int, float, str, type(None))
+_named_tuple: Any = functools.cache(collections.namedtuple)
 
 
-def flatten(state: Any, where: str = "state") -> Any:
-    """Anything else is refused now, rather than when the run is to be resumed."""
-    if type(state) in _PLAIN or isinstance(state, torch.Tensor):
+@dataclass
+class Held:
+    """The `state_dict()` of a network, an optimizer or the like that lay in a container."""
+
+    state: Any
+
+
+def flatten(state: Any, where: str = "state", done: dict[int, Any] | None = None) -> Any:
+    """Anything that could not be read back is refused now, rather than on resuming."""
+    done = {} if done is None else done
+    if type(state) in _PLAIN or hasattr(state, "_metadata"):  # That is a module's own state.
         return state
+    if id(state) not in done:
+        done[id(state)] = state, _flat(state, where, done)
+    return done[id(state)][1]
+
+
+def _flat(state: Any, where: str, done: dict[int, Any]) -> Any:
+    def tagged(kind: str, items: Any, **more: Any) -> dict[str, Any]:
+        return {_TAG: kind, "items": flatten(items, where, done), **more}
+
+    # What may be a dict's key becomes a tuple.
     if isinstance(state, np.generic):
-        return state.item()
-    if isinstance(state, np.ndarray) and state.dtype.kind in "biuf":
-        return {
-            _TAG: "array",
-            "items": torch.from_numpy(np.require(state, requirements=["C", "W"])),
-        }
+        return _TAG, "scalar", state.dtype.str, state.item()
+    if isinstance(state, bytes):
+        return _TAG, "bytes", state.hex()
+    if isinstance(state, Board):
+        return _TAG, "board", str(state), state.rules.capture
+    if isinstance(state, torch.Tensor):
+        return state
     if isinstance(state, Positions):
-        return {
-            _TAG: "positions",
-            "items": torch.tensor(state.packed),
-            "rules": asdict(state.rules),
-        }
-    if isinstance(state, deque):
-        return {_TAG: "deque", "items": flatten(list(state), where), "maxlen": state.maxlen}
-    if type(state) in (list, tuple):
-        return type(state)(flatten(item, where) for item in state)
-    if isinstance(state, dict):
-        if hasattr(state, "_metadata"):  # A module's, with the versions of its layers.
-            return state
-        return {flatten(k, where): flatten(v, f"{where}[{k!r}]") for k, v in state.items()}
+        return tagged("positions", torch.tensor(state.packed), rules=asdict(state.rules))
+    if hasattr(state, "__array_namespace__") or isinstance(state, np.ndarray):
+        if (array := np.require(state, requirements=["C", "W"])).dtype.kind in "biuf":
+            return tagged("array", torch.from_numpy(array))
+    elif hasattr(state, "state_dict"):
+        return tagged("held", state.state_dict())
+    elif isinstance(state, deque):
+        return tagged("deque", list(state), maxlen=state.maxlen)
+    elif isinstance(state, set):
+        return tagged("set", list(state))
+    elif hasattr(state, "_fields"):
+        return tagged("named", list(state), name=type(state).__name__, fields=state._fields)
+    elif type(state) in (list, tuple):
+        return type(state)(flatten(item, where, done) for item in state)
+    elif isinstance(state, dict):
+        pairs = state.items()
+        return {flatten(k, where, done): flatten(v, f"{where}[{k!r}]", done) for k, v in pairs}
     raise TypeError(
         f"a checkpoint cannot hold {where}, a {type(state).__name__}: use tensors, arrays, "
-        "Positions, numbers, text, and plain lists, tuples, deques and dicts of them"
+        "positions, numbers, text, whatever has a state_dict(), and containers of these"
     )
 
 
-def restore(state: Any) -> Any:
-    if type(state) in (list, tuple):
-        return type(state)(map(restore, state))
-    if type(state) is not dict:
-        return state
-    if _TAG not in state:
-        return {key: restore(value) for key, value in state.items()}
-    if state[_TAG] == "deque":
-        return deque(restore(state["items"]), state["maxlen"])
-    items = state["items"].numpy()
-    return items if state[_TAG] == "array" else positions_of(Rules(**state["rules"]), items)
+def unflatten(flat: Any, done: dict[int, Any] | None = None) -> Any:
+    """What `flatten` was given, in plain containers and on the CPU."""
+    done = {} if done is None else done
+    if type(flat) not in (list, tuple, dict):
+        return flat
+    if id(flat) not in done:
+        done[id(flat)] = _unflat(flat, done)
+    return done[id(flat)]
+
+
+def _unflat(flat: Any, done: dict[int, Any]) -> Any:
+    match flat:
+        case ("kalah type", "scalar", dtype, number):
+            return np.dtype(dtype).type(number)
+        case ("kalah type", "bytes", digits):
+            return bytes.fromhex(digits)
+        case ("kalah type", "board", text, capture):
+            return Board.parse(text, replace(Board.parse(text).rules, capture=capture))
+        case {"kalah type": "array", "items": tensor}:
+            return tensor.numpy()
+        case {"kalah type": "positions", "items": tensor, "rules": rules}:
+            return positions_of(Rules(**rules), tensor.numpy())
+        case {"kalah type": "held", "items": state}:
+            return Held(unflatten(state, done))
+        case {"kalah type": "deque", "items": items, "maxlen": maxlen}:
+            return deque(unflatten(items, done), maxlen)
+        case {"kalah type": "set", "items": items}:
+            return set(unflatten(items, done))
+        case {"kalah type": "named", "items": items, "name": name, "fields": fields}:
+            return _named_tuple(name, fields)(*unflatten(items, done))
+        case dict():
+            return {unflatten(key, done): unflatten(value, done) for key, value in flat.items()}
+    return type(flat)(unflatten(item, done) for item in flat)
 
 
 def as_tensors(arrays: dict[str, Any]) -> dict[str, torch.Tensor]:

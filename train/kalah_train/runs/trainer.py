@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 
+from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.imports import import_name
 from kalah_agents.loading.user_weights import LOADED_BUILDERS, weights_of
@@ -15,7 +16,8 @@ from kalah_agents.models.model import ValueKind
 from kalah_agents.models.weights import Weights
 from kalah_agents.search.puct import SearchSettings
 from kalah_train.runs.config import RunConfig
-from kalah_train.runs.process import seeded_generators, torch_device
+from kalah_train.runs.process import global_seed, torch_device
+from kalah_train.runs.restoring import Restorer
 
 
 class Trainer(ABC):
@@ -51,6 +53,8 @@ class Trainer(ABC):
     """Set this if the policy is a `Model`, and `RUN:sims=N` puts it under `TreeSearch`."""
     search_settings: ClassVar[SearchSettings] = SearchSettings()
     """The constants of that search."""
+    revision: ClassVar[int] = 1
+    """Raise it when the same settings begin to train otherwise, so that runs are told apart."""
 
     config: Any
     """Its settings, a `Config`."""
@@ -97,24 +101,28 @@ class Trainer(ABC):
     def state_dict(self) -> dict[str, Any]:
         """All that resuming needs; by default the attributes named in `saved`.
 
-        It may hold tensors, arrays, `Positions`, numbers, text, and lists and dicts of those.
+        It may hold tensors, arrays, positions, numbers, text, whatever has a `state_dict()`, and
+        containers of these.
         """
         if not self.saved:
             raise TypeError(f"{self.name} saves nothing; set `saved`, or write state_dict()")
+        if isinstance(self.saved, str):
+            raise TypeError(f'{self.name}.saved must be a tuple of names: ("{self.saved}",)')
+        if unknown := [name for name in self.saved if not hasattr(self, name)]:
+            raise TypeError(f"{self.name}.saved names {unknown[0]!r}, which __init__ does not set")
         parts = {name: getattr(self, name) for name in self.saved}
         return {n: p.state_dict() if hasattr(p, "state_dict") else p for n, p in parts.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Continue from what `state_dict` gave. Its tensors arrive on the CPU."""
+        """Continue from what `state_dict` gave. Its tensors arrive on the CPU.
+
+        Arrays, tensors and containers are filled in place, as a policy or optimizer may hold them.
+        """
+        restorer = Restorer()
         for name in self.saved:
-            part, stored = getattr(self, name), state[name]
-            if hasattr(part, "load_state_dict"):
-                part.load_state_dict(stored)
-            elif isinstance(part, torch.Tensor) and part.shape == stored.shape:
-                part.data.copy_(stored)  # In place, as an optimizer may hold it.
-            else:
-                is_tensor = isinstance(part, torch.Tensor)
-                setattr(self, name, stored.to(part.device) if is_tensor else stored)
+            live = getattr(self, name)
+            if (restored := restorer.restore(live, state[name])) is not live:
+                setattr(self, name, restored)
 
     def weights(self) -> Weights:
         """A copy of the policy, as the run's `weights.safetensors` holds it."""
@@ -132,5 +140,5 @@ class Trainer(ABC):
     def blank_policy(cls, settings: dict[str, Any]) -> Any:
         """An untrained policy on the CPU, for stored weights to be loaded into."""
         config = cls.Config.of(cls.Config.former_defaults | settings | {"device": "cpu"})
-        with seeded_generators(config.seed):
+        with seeded_generators(global_seed(config.seed)):
             return cls(config).policy()

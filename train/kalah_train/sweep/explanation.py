@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from kalah_agents import Suite
 from kalah_agents.jobs.journal import Row
 from kalah_agents.reporting.page import GRADE_MEANINGS, Facts, describe_rules
-from kalah_agents.suites.suite import suite_for
 from kalah_env import Rules
+from kalah_train.study import summary
 from kalah_train.sweep.rows import differing, rules_in, settings_in
 
 _SAID_APART = ("seed", "pits", "seeds", "capture", "minutes", "steps")
@@ -18,13 +19,7 @@ MEANINGS = Facts(
             "The score against minimax, a program that looks N sowings ahead, from random "
             f"openings played once from each seat. {GRADE_MEANINGS['Score']}"
         ),
-        "Regret": GRADE_MEANINGS["Regret"],
-        "Blunders": GRADE_MEANINGS["Blunder rate"],
-        "Interquartile mean": "The mean of a recipe's runs without the best and the worst quarter.",
-        "[low, high]": (
-            "A 95% interval: where the figure may lie with other seeds, on the same positions and "
-            "openings. One run, or equal ones, bound nothing, and get the measure's whole range."
-        ),
+        **summary.MEANINGS,
         "Validation, test": (
             "Two separate sets of positions and openings. Checkpoints and the recipe are chosen on "
             "validation, which flatters the winner. The test set has no part in any choice."
@@ -49,10 +44,8 @@ def what_was_trained(runs: Sequence[Row]) -> Facts:
     for trainer in trainers:
         own = [run for run in runs if run["trainer"] == trainer]
         apart = {*_SAID_APART, *differing(own)}
-        shared = (
-            f"{name}={value}" for name, value in settings_in(own[0]).items() if name not in apart
-        )
-        facts[f"Shared by {trainer}"] = ", ".join(shared)
+        shared = {name: v for name, v in settings_in(own[0]).items() if name not in apart}
+        facts[f"Shared by {trainer}"] = summary.listed(shared)
     return Facts("What was trained", facts)
 
 
@@ -62,7 +55,7 @@ def _budget(run: Row) -> str:
 
 
 def _positions(rules: Rules) -> str:
-    if (suite := suite_for(rules, None)) is None:
+    if (suite := Suite.shipped(rules)) is None:
         return (
             f"No solved positions ship for {rules}, so validation uses up to 500 that solve "
             "quickly, and the test has no regret or blunder rate."

@@ -2,44 +2,32 @@
 
 from __future__ import annotations
 
-import dataclasses
-import json
-import pickle
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from kalah_agents.agent import BOT_FAULTS, Agent
+from kalah_agents import Agent, Suite, make_agent
+from kalah_agents.grading.grades import examine
 from kalah_agents.grading.monitoring import Validation
-from kalah_agents.grading.report_card import evaluate
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.loading.imports import dumps_by_value
-from kalah_agents.loading.spec import make_agent
 from kalah_agents.matches.games import pair_count
-from kalah_agents.reporting.progress import progress_bar
-from kalah_env.files import PathLike, write_atomically
+from kalah_agents.matches.ladder import Ladder
+from kalah_env.files import PathLike
 from kalah_env.rules import rules_or_default
 from kalah_train.runs.config import RunConfig
+from kalah_train.study.plan import settings_of
+from kalah_train.study.runner import RUNS_FILE, Job, Outcome, Runner, Training, failure_of
 from kalah_train.sweep import rows as stored
 from kalah_train.sweep.plan import Plan
-from kalah_train.sweep.rows import GRADES, RUNGS, RUNS_FILE, TEST_FILE
+from kalah_train.sweep.rows import GRADES, TEST_FILE
 from kalah_train.sweep.summary import SweepSummary
-from kalah_train.trainers import train, trainer_class
+from kalah_train.trainers import trainer_class
 
 if TYPE_CHECKING:
+    from kalah_train.runs.loop import Run
     from kalah_train.runs.trainer import Trainer
-
-
-class _Outcome(NamedTuple):
-    row: Row | str  # Text says why the job failed.
-    files: Mapping[str, bytes] = {}  # From a cluster, the run's files come back with its grades.
-
-
-_Job = Callable[[], _Outcome]
 
 
 def run_sweep(
@@ -49,6 +37,7 @@ def run_sweep(
     grid: Mapping[str, Sequence[Any]] | None = None,
     *,
     eval_games: int | None = None,
+    unchanged: bool = False,
     workers: int | None = None,
     ray: str | None = None,
     gpus: float = 0,
@@ -66,6 +55,7 @@ def run_sweep(
         run_seeds: A seed for each run of a recipe; by default 0, 1 and 2.
         grid: For each setting to vary, the values to try.
         eval_games: Games against each rung of the ladder in a grading; by default 400.
+        unchanged: Take your word that no edit since the folder's runs changes how they train.
         workers: Local processes, by default one a core. A run has one thread.
         ray: The address of a Ray cluster to use instead.
         gpus: The GPUs that each run reserves on Ray; a fraction shares one.
@@ -76,9 +66,9 @@ def run_sweep(
     folder = stored.open_folder(out)
     games = None if eval_games is None else 2 * pair_count(eval_games)
     folder.settle({"eval_games": games}, {"eval_games": 400})
-    plan = Plan(folder, kind, run_seeds, grid or {}, settings)
+    plan = Plan(folder, kind, run_seeds, grid or {}, settings, unchanged)
     with Workers(workers, ray, gpus=gpus) as pool, folder.writing():
-        sweep = _Sweep(folder, plan.finished, pool, progress)
+        sweep = _Sweep(folder, plan.finished, Runner(folder.path, pool, progress))
         sweep.train(kind, plan.waiting, shares_disk=ray is None)
         sweep.test()
         summary = sweep.summary()
@@ -87,12 +77,10 @@ def run_sweep(
 
 
 class _Sweep:
-    def __init__(
-        self, folder: ResultFolder, rows: dict[str, Row], pool: Workers, show: bool
-    ) -> None:
-        self.folder, self.rows, self.pool, self.progress = folder, rows, pool, show
+    def __init__(self, folder: ResultFolder, rows: dict[str, Row], runner: Runner) -> None:
+        self.folder, self.rows, self.runner = folder, rows, runner
         self.games: int = folder.header["eval_games"]
-        self.failures: list[str] = []
+        self.planned: dict[str, Row] = {}
         folder.set_aside(TEST_FILE, lambda row: row["run"] not in rows, stored.TEST_KEYS)
         self._drop_outdated()
 
@@ -100,112 +88,68 @@ class _Sweep:
         """Train what is `waiting`, and regrade the runs of version 1, graded on the test set."""
         code = self.folder.header["trainers"][kind.name]["code"]
         about = {"recipe": kind.name, "trainer": kind.name, "trainer_code": code or ""}
-        planned = [
-            {"run": name, **about, **json.loads(json.dumps(dataclasses.asdict(config)))}
-            for name, config in waiting.items()
-        ]
-        old = [row for row in self.rows.values() if "split" not in row]
-        rows = {row["run"]: row for row in self._labelled([*self.rows.values(), *planned])}
-
-        def job(name: str) -> _Job:
-            if name not in waiting:
-                return partial(_validate, make_agent(self.folder.path / name), self.games)
+        new = [{"run": name, **about, **settings_of(config)} for name, config in waiting.items()]
+        self.planned = self._labelled([*self.rows.values(), *new])
+        old = [name for name, row in self.rows.items() if "split" not in row]
+        jobs = {name: self._grading(name, _validate) for name in old}
+        for name, config in waiting.items():
             path = self.folder.path / name if shares_disk else None
-            return partial(_train, kind, waiting[name], path, self.games)
-
-        for row in self._run([rows[row["run"]] for row in old + planned], job, "Sweep"):
-            (self.rows[row["run"]],) = self.folder.append(RUNS_FILE, [row])
+            jobs[name] = Training(kind, config, path, partial(_grade_run, self.games))
+        for name, grades in self.runner.run(jobs, "Sweep"):
+            (self.rows[name],) = self.folder.append(RUNS_FILE, [self.planned[name] | grades])
         self._drop_outdated()
 
     def test(self) -> None:
         """Grade those runs of the chosen recipes on the test set that have not been yet."""
         summary = self.summary()
-        done = {row["run"] for row in summary.test_runs}
-        chosen = [r for r in summary.runs if r["recipe"] in summary.best and r["run"] not in done]
-
-        def job(name: str) -> _Job:
-            return partial(_test, make_agent(self.folder.path / name), self.games)
-
-        for row in self._run(chosen, job, "Testing the chosen recipe"):
-            self.folder.append(TEST_FILE, [row])
+        done, best = {row["run"] for row in summary.test_runs}, summary.best
+        chosen = {r["run"]: r for r in summary.runs if r["recipe"] in best and r["run"] not in done}
+        jobs = {name: self._grading(name, _test) for name in chosen}
+        for name, grades in self.runner.run(jobs, "Testing the chosen recipe"):
+            self.folder.append(TEST_FILE, [chosen[name] | grades])
 
     def summary(self) -> SweepSummary:
-        runs = {r["run"]: r for r in self._labelled(r for r in self.rows.values() if "split" in r)}
+        runs = self._labelled(row for row in self.rows.values() if "split" in row)
         tests = {row["run"]: row for row in self.folder.rows(TEST_FILE, stored.TEST_KEYS)}
         tested = (tests[n] | {"recipe": run["recipe"]} for n, run in runs.items() if n in tests)
-        return SweepSummary(
-            self.folder.path, tuple(runs.values()), tuple(sorted(self.failures)), tuple(tested)
+        failures = sorted(
+            f"{self.planned[name]['recipe']}, seed {self.planned[name]['seed']}: {why}"
+            for name, why in self.runner.failures.items()
         )
+        return SweepSummary(self.folder.path, tuple(runs.values()), tuple(failures), tuple(tested))
 
-    def _labelled(self, rows: Iterable[Row]) -> list[Row]:
-        return stored.labelled(rows, self.folder.header["trainers"])
+    def _labelled(self, rows: Iterable[Row]) -> dict[str, Row]:
+        return {row["run"]: row for row in stored.labelled(rows, self.folder.header["trainers"])}
 
     def _drop_outdated(self) -> None:
         self.folder.set_aside(RUNS_FILE, lambda row: row != self.rows.get(row["run"]))
 
-    def _run(self, rows: list[Row], job: Callable[[str], _Job], label: str) -> Iterable[Row]:
-        """Each of `rows` with what its `job` adds, as they finish. A failure stops no other."""
-
-        def task(row: Row) -> _Job | bytes:
-            try:
-                made = job(row["run"])
-            except ValueError as error:  # Its weights cannot be read.
-                made = partial(_Outcome, str(error))
-            return made if self.pool.in_this_process else dumps_by_value(made)
-
-        results = self.pool.run(
-            _perform, map(task, rows), if_lost=lambda _, lost: _Outcome(lost.cause)
-        )
-        with progress_bar(label, len(rows), self.progress, unit=" runs") as bar:
-            for index, (result, files) in results:
-                row = rows[index]
-                bar.update()
-                for relative, content in files.items():
-                    write_atomically(self.folder.path / row["run"] / relative, content)
-                if isinstance(result, str):
-                    self.failures.append(f"{row['recipe']}, seed {row['seed']}: {result}")
-                else:
-                    yield row | {"eval_games": self.games} | result
+    def _grading(self, name: str, grade: Callable[[Agent, int], Row]) -> Job:
+        """The agent is opened here, as a worker may not see this disk."""
+        try:
+            agent, games = make_agent(self.folder.path / name), self.games
+        except ValueError as error:
+            return partial(failure_of, error)
+        return lambda: Outcome(grade(agent, games))
 
 
-def _perform(job: _Job | bytes) -> _Outcome:
-    try:
-        outcome: _Outcome = (pickle.loads(job) if isinstance(job, bytes) else job)()
-    except BOT_FAULTS as error:
-        return _Outcome(str(error) if isinstance(error, ValueError) else repr(error))
-    return outcome
+def _grade_run(games: int, run: Run, *_: object) -> Row:
+    spent = {"trained_steps": run.steps, "trained_seconds": run.seconds}
+    return spent | _validate(make_agent(run), games)
 
 
-def _train(kind: type[Trainer], config: RunConfig, folder: Path | None, games: int) -> _Outcome:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = folder or Path(scratch)
-        run = train(kind, folder, config, resume=any(folder.glob("[!.]*")), progress=False)
-        if run.interrupted:
-            raise KeyboardInterrupt
-        row = {"trained_steps": run.steps, "trained_seconds": run.seconds}
-        files = (file for file in Path(scratch).rglob("[!.]*") if file.is_file())
-        return _Outcome(
-            row | _validation_grades(make_agent(run), games),
-            {file.relative_to(scratch).as_posix(): file.read_bytes() for file in files},
-        )
-
-
-def _validate(agent: Agent, games: int) -> _Outcome:
-    return _Outcome(_validation_grades(agent, games))
-
-
-def _validation_grades(agent: Agent, games: int) -> Row:
+def _validate(agent: Agent, games: int) -> Row:
     measures = Validation(rules_or_default(agent.rules), games=games, progress=False).measure(agent)
-    return {"split": "validation"} | {
-        name: measures.get(name) for name in ("ladder_score", *GRADES)
-    }
+    return _row("validation", games, measures)
 
 
-def _test(agent: Agent, games: int) -> _Outcome:
-    card = evaluate(agent, games, ladder=RUNGS.values(), progress=False)
-    scores = {column: card.ladder[rung].score for column, rung in RUNGS.items()}
-    estimates = {name: getattr(card.overall, name, None) for name in GRADES if name not in RUNGS}
-    grades = {name: estimate and estimate.value for name, estimate in estimates.items()}
-    return _Outcome(
-        {"split": "test", "ladder_score": sum(scores.values()) / len(scores)} | scores | grades
-    )
+def _test(agent: Agent, games: int) -> Row:
+    rules, measures = rules_or_default(agent.rules), {}
+    if suite := Suite.shipped(rules):
+        measures = examine(make_agent(agent, seed=0), suite.test).means()
+    return _row("test", games, measures | Ladder(games).scores(agent, rules))
+
+
+def _row(split: str, games: int, measures: Row) -> Row:
+    grades = {name: measures.get(name) for name in ("ladder_score", *GRADES)}
+    return {"eval_games": games, "split": split} | grades

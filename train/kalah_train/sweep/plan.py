@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row, checked_row, read_header
-from kalah_agents.jobs.origin import code_digest, digest
+from kalah_agents.jobs.journal import Row, as_stored, checked_row, read_header
+from kalah_agents.jobs.origin import digest
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.reporting.plots import METRICS_FILE
 from kalah_train.runs.config import RunConfig
-from kalah_train.runs.folder import CONFIG_FILE, RUN_VERSION, stored_config
-from kalah_train.sweep.rows import RESULT_COLUMNS, ROW_KEYS, RUNS_FILE, recipe_key, settings_in
+from kalah_train.runs.folder import CONFIG_FILE, RUN_VERSION, config_in
+from kalah_train.runs.settings import refuse_unasked_imports, stored_config
+from kalah_train.study.plan import FIRST_SETTINGS, origin_of, refuse_other_origin, settings_of
+from kalah_train.study.runner import RUNS_FILE
+from kalah_train.sweep.rows import RESULT_COLUMNS, ROW_KEYS, recipe_key, settings_in
 
 if TYPE_CHECKING:
     from kalah_train.runs.trainer import Trainer
@@ -43,6 +45,7 @@ class Plan:
         seeds: Iterable[int] | None,
         grid: Mapping[str, Sequence[Any]],
         settings: Mapping[str, Any],
+        unchanged: bool,
     ) -> None:
         self._folder, self._name, self._kind = folder, trainer.name, trainer.Config
         grid, settings = self._checked(grid), self._checked(settings)
@@ -53,31 +56,25 @@ class Plan:
         trainers = folder.header.setdefault("trainers", {})
         earlier = trainers.get(self._name) or _as_left_by_version_1(known, rows)
         checked_row(earlier, {"settings": dict, "grid": dict, "seeds": list}, folder.path)
-        code = code_digest(trainer)
-        if known and earlier.get("code", code) != code:
-            raise ValueError(
-                f"{self._name} has changed since it trained in {folder.path}; choose a new folder"
-            )
+        origin = origin_of(trainer)
+        if known and not unchanged:
+            refuse_other_origin(folder.path, self._name, earlier.get("code"), origin)
         usual = earlier["seeds"] or range(3)
         asked = list(itertools.islice(usual if seeds is None else seeds, MAX_RUNS + 1))
         kept = [seed for seed in earlier["seeds"] if any(c.seed == seed for c in own.values())]
         typed = self._configs(earlier["settings"], settings, _merged({}, grid, {}, []), asked)
-        given, grid = (
-            {*grid, *settings},
-            _merged(earlier["grid"], grid, settings, list(own.values())),
-        )
+        given = {*grid, *settings}
+        grid = _merged(earlier["grid"], grid, settings, list(own.values()))
         configs = self._configs(earlier["settings"], settings, grid, sorted({*asked, *kept}))
-        for config, name in ((c, name) for c in configs for name in c.naming_code()):
-            if name not in given or all(getattr(c, name) != getattr(config, name) for c in typed):
-                raise ValueError(
-                    f"{folder.path} would import what its {name} name: {getattr(config, name)}. "
-                    f"If you trust that code, give {name} again"
-                )
+        typed_values = {(name, getattr(config, name)) for config in typed for name in given}
+        for config in configs:
+            named = [name for name in given if (name, getattr(config, name)) in typed_values]
+            refuse_unasked_imports(folder.path, config, named)
         trainers[self._name] = {
-            "settings": _recipe(configs[0]),
-            "grid": json.loads(json.dumps(grid, default=lambda number: number.item())),
+            "settings": settings_of(configs[0], "seed"),
+            "grid": as_stored(grid),
             "seeds": sorted({config.seed for config in configs}),
-            "code": code,
+            "code": origin,
         }
         names = {config: name for name, config in known.items()}
         wanted = {names.get(config) or self._new_name(config, grid): config for config in configs}
@@ -96,10 +93,8 @@ class Plan:
         return all((self._folder.path / run / file).exists() for file in files)
 
     def _config_of(self, row: Row) -> RunConfig:
-        try:
-            return self._kind.of(self._kind.former_defaults | settings_in(row))
-        except (ValueError, TypeError) as error:
-            raise ValueError(f"{row['run']} in {self._folder.path / RUNS_FILE}: {error}") from None
+        where = f"{row['run']} in {self._folder.path / RUNS_FILE}"
+        return stored_config(self._kind, where, settings_in(row))
 
     def _under_way(self, finished: Mapping[str, Row]) -> dict[str, RunConfig]:
         configs = {}
@@ -109,14 +104,13 @@ class Plan:
                 name not in finished
                 and read_header(path, RUN_VERSION, ["trainer"])["trainer"] == self._name
             ):
-                configs[name] = stored_config(self._kind, self._name, path.parent)
+                configs[name] = config_in(self._kind, self._name, path.parent)
         return configs
 
     def _configs(self, inherited: Row, given: Row, grid: Row, seeds: list[int]) -> list[RunConfig]:
         kind = self._kind
-        shared = kind.overlay(
-            kind.former_defaults | inherited if inherited else {"threads": 1}, given
-        )
+        start = kind.former_defaults | inherited if inherited else FIRST_SETTINGS
+        shared = kind.overlay(start, given)
         runs = list(itertools.islice(itertools.product(*grid.values(), seeds), MAX_RUNS + 1))
         if not 1 <= len(runs) <= MAX_RUNS:
             raise ValueError(f"a sweep must have from 1 to {MAX_RUNS:,} runs")
@@ -126,13 +120,9 @@ class Plan:
     def _new_name(self, config: RunConfig, grid: Row) -> str:
         label = " ".join(f"{name}={getattr(config, name)}" for name in grid) or self._name
         # The checksum keeps recipes apart that differ only in settings the label leaves out.
-        checksum = digest(recipe_key(self._name, _recipe(config)))[:8]
+        checksum = digest(recipe_key(self._name, settings_of(config, "seed")))[:8]
         slug = re.sub(r"[^\w.-]+", "-", label, flags=re.ASCII)[:60]
         return f"{slug}-{checksum}/seed-{config.seed}"
-
-
-def _recipe(config: RunConfig) -> Row:
-    return {name: value for name, value in dataclasses.asdict(config).items() if name != "seed"}
 
 
 def _merged(earlier: Row, grid: Row, settings: Row, trained: list[RunConfig]) -> Row:
@@ -142,7 +132,7 @@ def _merged(earlier: Row, grid: Row, settings: Row, trained: list[RunConfig]) ->
     for name, values in grid.items():
         if isinstance(values, str) or not isinstance(values, Sequence) or not values:
             raise TypeError(f"the grid's {name} must be a list of values to try")
-        tried = json.loads(json.dumps([getattr(config, name) for config in trained]))
+        tried = as_stored([getattr(config, name) for config in trained])
         kept = [value for value in merged.get(name, ()) if value in tried]
         merged[name] = kept + [value for value in values if value not in kept]
     return merged
@@ -156,7 +146,10 @@ def _as_left_by_version_1(runs: Mapping[str, RunConfig], rows: Mapping[str, Row]
         name: re.findall(r"(?:^| )(\w+)=", rows[name]["recipe"]) for name in runs if name in rows
     }
     latest = list(varied or runs)[-1]
-    alike = [_recipe(runs[name]) for name in varied if varied[name] == varied[latest]]
-    grid = {key: list(dict.fromkeys(run[key] for run in alike)) for key in varied.get(latest, ())}
+    alike = [runs[name] for name in varied if varied[name] == varied[latest]]
+    grid = {
+        key: list(dict.fromkeys(getattr(run, key) for run in alike))
+        for key in varied.get(latest, ())
+    }
     seeds = sorted({config.seed for config in runs.values()})
-    return {"settings": _recipe(runs[latest]), "grid": json.loads(json.dumps(grid)), "seeds": seeds}
+    return {"settings": settings_of(runs[latest], "seed"), "grid": as_stored(grid), "seeds": seeds}

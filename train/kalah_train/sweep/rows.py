@@ -6,14 +6,14 @@ from typing import Any
 
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
+from kalah_agents.matches.ladder import SCORED_RUNGS, score_name
 from kalah_env import Rules
 from kalah_env.files import PathLike
 from kalah_train.trainers import CONFIGS
 
 SWEEP_VERSION = 2
-HEADER_FILE, RUNS_FILE, TEST_FILE = "sweep.json", "runs.jsonl", "test.jsonl"
-RUNGS = {f"score_depth_{depth}": f"minimax:depth={depth}" for depth in (2, 4, 6)}
-GRADES = (*RUNGS, "optimal_rate", "regret", "blunder_rate")
+HEADER_FILE, TEST_FILE = "sweep.json", "test.jsonl"
+GRADES = (*map(score_name, SCORED_RUNGS), "optimal_rate", "regret", "blunder_rate")
 RESULT_COLUMNS = {
     *("run", "recipe", "trainer", "trainer_code", "format_version", "package_version"),
     *("split", "eval_games", "trained_steps", "trained_seconds", "ladder_score", *GRADES),
@@ -64,7 +64,9 @@ def labelled(rows: Iterable[Row], plans: dict[str, Row]) -> list[Row]:
             values = {name: row[name] for name in names if row.get(name) is not None}
             # As it was given, so that entropy=0 does not turn into entropy=0.0.
             typed = {n: next((g for g in grid.get(n, ()) if g == v), v) for n, v in values.items()}
-            words = [trainer] * (len(trainers) > 1) + [f"{n}={v}" for n, v in typed.items()]
+            words = [f"{name}={value}" for name, value in typed.items()]
+            if len(trainers) > 1:
+                words.insert(0, trainer)
             result.append(row | {"recipe": " ".join(words) or trainer})
     return result
 

@@ -1,6 +1,5 @@
 """A sweep's recipes side by side."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +7,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.jobs.journal import Row, write_csv, write_json
-from kalah_agents.reporting.page import Curves, Intervals, Section, write_page
-from kalah_agents.reporting.plots import plot_learning_curves, read_metrics
+from kalah_agents import plot_learning_curves, read_metrics
+from kalah_agents.jobs.journal import Row
+from kalah_agents.reporting.page import Curves, Intervals, Section
 from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.statistics import (
-    Estimate,
-    interquartile_mean,
-    probability_of_improvement,
-    shown,
-)
+from kalah_agents.statistics import interquartile_mean, probability_of_improvement
+from kalah_train.study.summary import Estimates, estimate, plain, table, write_report
 from kalah_train.sweep.explanation import MEANINGS, what_was_trained
 from kalah_train.sweep.rows import SWEEP_VERSION, rules_in
 
@@ -27,8 +22,6 @@ _COLUMNS = {
     "regret": ("regret", ".2f"),
     "blunder_rate": ("blunders", ".1%"),
 }
-
-Estimates = dict[str, dict[str, Estimate]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,8 +51,7 @@ class SweepSummary(Tabular):
 
     def test_estimates(self) -> Estimates:
         """The same on the test set, for the `best` alone. These are the figures to report."""
-        best = self.best
-        return _estimates(run for run in self.test_runs if run["recipe"] in best)
+        return _estimates(self._chosen_test_runs())
 
     def plot(self) -> Figure:
         """Each recipe's learning curves on validation: the interquartile mean of its runs."""
@@ -68,9 +60,6 @@ class SweepSummary(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. An open end of an interval is None."""
-
-        def plain(estimates: Estimates) -> dict[str, Any]:
-            return {r: {m: e.to_dict() for m, e in each.items()} for r, each in estimates.items()}
 
         return {
             "format_version": SWEEP_VERSION,
@@ -88,7 +77,7 @@ class SweepSummary(Tabular):
         rankings, sentences = self._rankings(), []
         for (best, ours), *others in (ranking.items() for ranking in rankings):
             measure = "regret" if self._by_regret() else "ladder score"
-            game = f" for {rules_in(_by_recipe(self.runs)[best][0])}" * (len(rankings) > 1)
+            game = f" for {rules_in(_by_recipe(self.runs)[best][0])}" if len(rankings) > 1 else ""
             if not others:
                 sentences.append(f"{best} is the only recipe{game}.")
                 continue
@@ -109,8 +98,6 @@ class SweepSummary(Tabular):
 
     def write_report(self) -> None:
         """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
-        write_json(self.folder / "summary.json", self.to_dict())
-        write_csv(self.folder / "runs.csv", self.runs)
         sections: list[Section] = [*self._tables(), *self._remarks()]
         if self.runs:
             groups, estimates = _by_recipe(self.runs), self.estimates()
@@ -128,7 +115,9 @@ class SweepSummary(Tabular):
                 what_was_trained(self.runs),
                 MEANINGS,
             ]
-        write_page(self.folder / "report.html", "Kalah sweep", self.verdict(), sections)
+        write_report(
+            self.folder, self.to_dict(), self.runs, "Kalah sweep", self.verdict(), sections
+        )
 
     def _by_regret(self) -> bool:
         return all(run["regret"] is not None for run in self.runs)
@@ -149,27 +138,21 @@ class SweepSummary(Tabular):
         return [recipe for ranking in self._rankings() for recipe in ranking]
 
     def _tables(self) -> list[Table]:
-        header, best = ["recipe", "runs", *(title for title, _ in _COLUMNS.values())], self.best
         parts = {
-            "Validation, for choosing: interquartile mean of the runs [95% interval]": (
-                self.runs,
-                self.estimates(),
-            ),
-            "Test set, for reporting: the chosen recipe only": (
-                self.test_runs,
-                self.test_estimates(),
-            ),
+            "Validation, for choosing: interquartile mean of the runs [95% interval]": self.runs,
+            "Test set, for reporting: the chosen recipe only": self._chosen_test_runs(),
         }
-        tables = []
-        for title, (runs, estimates) in parts.items():
-            rows = [
-                [recipe + " (chosen)" * (recipe in best), sum(r["recipe"] == recipe for r in runs)]
-                + [shown(estimates[recipe].get(m), spec) for m, (_, spec) in _COLUMNS.items()]
-                for recipe in self._order()
-                if recipe in estimates
-            ]
-            tables += [Table(title, header, rows)] * bool(rows)
+        best, tables = self.best, []
+        for title, runs in parts.items():
+            if groups := _by_recipe(runs):
+                order = [recipe for recipe in self._order() if recipe in groups]
+                named = {f"{r} (chosen)" if r in best else r: groups[r] for r in order}
+                tables.append(table(title, "recipe", named, _COLUMNS))
         return tables
+
+    def _chosen_test_runs(self) -> list[Row]:
+        best = self.best
+        return [run for run in self.test_runs if run["recipe"] in best]
 
     def _remarks(self) -> list[str]:
         remarks = [f"Failed: {failure}" for failure in self.failures]
@@ -189,10 +172,6 @@ def _by_recipe(runs: Iterable[Row]) -> dict[str, list[Row]]:
 
 def _estimates(runs: Iterable[Row]) -> Estimates:
     return {
-        recipe: {
-            measure: interquartile_mean(values, 0, math.inf if measure == "regret" else 1)
-            for measure in _COLUMNS
-            if None not in (values := [run[measure] for run in group])
-        }
+        recipe: {measure: found for measure in _COLUMNS if (found := estimate(group, measure))}
         for recipe, group in _by_recipe(runs).items()
     }

@@ -1,0 +1,203 @@
+"""Resuming puts a trainer's state back in place, or refuses."""
+
+import collections
+import json
+import random
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from kalah_agents import Agent, make_agent
+from kalah_agents.jobs import generators
+from kalah_env import Board, Rules
+from kalah_train import AlphaZero, RunConfig, Trainer, train
+from kalah_train.algorithms.soap import Soap
+from kalah_train.runs.restoring import Restorer
+from kalah_train.runs.state import flatten, unflatten
+from tests.reference import DATA
+from tests.train.test_own_trainers import SMALL, Drift, Mlp
+from tests.train.test_runs import checkpoint
+
+pytestmark = pytest.mark.usefixtures("brief")
+Pair = collections.namedtuple("Pair", "first second")
+
+
+class Scorer(Agent):
+    """Plays by the sum of some arrays and tensors that it shares with its trainer."""
+
+    def __init__(self, parts):
+        super().__init__()
+        self.parts = parts
+
+    def weights(self):
+        return sum(np.asarray(torch.as_tensor(part).detach()) for part in self.parts)
+
+    def choose(self, positions):
+        scores = positions.observation @ self.weights()
+        return np.where(positions.action_mask, scores, -np.inf).argmax(axis=1)
+
+    def state_dict(self):
+        return {"weights": self.weights()}
+
+    def load_state_dict(self, state):
+        self.parts = [state["weights"]]
+
+
+def random_nest(rng, leaves, depth=3):
+    """Containers around arrays, tensors and parameters, some of which appear twice."""
+    if depth == 0 or (depth < 3 and rng.random() < 0.3):
+        if leaves and rng.random() < 0.2:
+            return rng.choice(leaves)
+        leaf = rng.choice([np.asarray, torch.clone, nn.Parameter])(torch.randn(8, 3))
+        leaves.append(leaf)
+        return leaf
+    items = [random_nest(rng, leaves, depth - 1) for _ in range(2)]
+    keyed = dict(zip(rng.sample(["a", 7, (1, 2), b"", Board(), np.int8(3)], 2), items, strict=True))
+    containers = [items, tuple(items), Pair(*items), collections.deque(items), keyed]
+    return rng.choice([*containers, collections.defaultdict(list, keyed)])
+
+
+class Nested(Trainer):
+    """Learns through the references that its policy and optimizer hold, never through `nest`."""
+
+    saved = ("nest", "optimizers", "history", "scale")
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.leaves = [nn.Parameter(torch.randn(8, 3))]
+        self.nest = [self.leaves[0], random_nest(random.Random(config.seed), self.leaves)]
+        self.parameters = [leaf for leaf in self.leaves if isinstance(leaf, nn.Parameter)]
+        self.optimizers = {"only": torch.optim.Adam(self.parameters, 0.3)}
+        self.history, self.scale = [np.zeros(1)] * 2, np.float32(1)
+        self.scorer = Scorer(self.leaves)
+
+    def iterate(self, fraction):
+        self.history = [*self.history[-2:], np.random.normal(size=1) + random.random()]
+        self.scale *= np.float32(1.1)
+        for leaf in self.leaves:
+            if not isinstance(leaf, nn.Parameter):
+                leaf += float(self.rng.normal() * self.scale + sum(self.history)[0]) * leaf[::1]
+                leaf /= abs(leaf).max()
+        self.optimizers["only"].zero_grad()
+        sum((each - torch.randn(8, 3)).square().sum() for each in self.parameters).backward()
+        self.optimizers["only"].step()
+        return 1, {"sum": self.scorer.weights().sum()}
+
+    def policy(self):
+        return self.scorer
+
+
+def whole_and_cut(trainer, folder, steps=6, **settings):
+    whole = train(trainer, folder / "whole", steps=steps, **SMALL | settings)
+    train(trainer, folder / "cut", steps=steps // 2, **SMALL | settings)
+    return whole, train(trainer, folder / "cut", steps=steps, resume=True)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_nests_resume_as_an_unbroken_run(seed, tmp_path):
+    whole, cut = whole_and_cut(Nested, tmp_path, seed=seed)
+    for measure in ("sum", "regret"):
+        assert whole.metrics[-1][measure] == cut.metrics[-1][measure] != cut.metrics[1]["sum"]
+
+
+def test_a_q_table_of_defaultdicts_is_restored(tmp_path):
+    class Tabular(Drift):
+        saved = ("network", "table")
+
+        def __init__(self, config):
+            super().__init__(config)
+            self.table = collections.defaultdict(lambda: collections.defaultdict(float))
+
+        def iterate(self, fraction):
+            board = Board(Rules(3, 3, "standard")).play(int(self.rng.integers(2)))
+            self.table[board][int(self.rng.integers(9))] += 1
+            return 1, {"entries": sum(map(len, self.table.values())), "rows": len(self.table)}
+
+    whole, cut = (run.metrics[-1] for run in whole_and_cut(Tabular, tmp_path, 12))
+    assert (cut["entries"], cut["rows"]) == (whole["entries"], 2)
+
+
+def test_tensors_in_containers_keep_their_device():
+    live = {"a": [torch.empty(2, device="meta")], "b": (torch.empty(3, device="meta"),)}
+    stored = unflatten(flatten({"a": [torch.ones(2)], "b": (torch.ones(3),)}))
+    restored = Restorer().restore(live, stored)
+    assert (restored is live, live["a"][0].is_meta, live["b"][0].is_meta) == (True, True, True)
+
+
+def test_a_policy_that_is_not_restored_is_refused(tmp_path):
+    forgetful = type("Forgetful", (Drift,), {"saved": ("count",)})
+    train(forgetful, tmp_path, steps=90, **SMALL)
+    with pytest.raises(ValueError, match=r"otherwise than when it was saved.*`saved` leaves out"):
+        train(forgetful, tmp_path, steps=120, resume=True)
+    assert checkpoint(tmp_path)["steps"] == 90
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_resuming_after_an_edit_to_forward_is_refused(is_old, tmp_path, monkeypatch):
+    if is_old:
+        shutil.copytree(DATA / "user-run-v3", tmp_path, dirs_exist_ok=True)
+    else:
+        train(Drift, tmp_path, steps=10, **SMALL)
+    monkeypatch.setattr(nn.Linear, "forward", lambda self, seen: -seen @ self.weight.T)
+    with pytest.raises(ValueError, match="otherwise than when it was saved"):
+        train(Drift, tmp_path, steps=60, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"saved": "counts"}, r'a tuple of names: \("counts",\)'),
+        ({"saved": ("counts",)}, "names 'counts', which __init__ does not set"),
+        ({"iterate": lambda *_: (0, {})}, "keeps returning 0 steps"),
+        ({"Config": type("Bare", (RunConfig,), {"__annotations__": {"w": int}})}, "decorate Bare"),
+    ],
+)
+def test_slips_in_a_trainer_get_a_message(members, message, tmp_path):
+    with pytest.raises((ValueError, TypeError), match=message):
+        train(type("Faulty", (Drift,), members), tmp_path, steps=10, **SMALL)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
+def test_alphazero_resumes_in_other_precisions(dtype, tmp_path):
+    class Precise(AlphaZero):
+        def build_network(self):
+            return Mlp().to(dtype)
+
+    settings = {"games": 8, "rollout": 2, "batch_size": 16, "learning_rate": 0.01}
+    train(Precise, tmp_path, steps=32, **SMALL, **settings)
+    assert train(Precise, tmp_path, steps=64, resume=True).steps == 64
+    assert make_agent(tmp_path).rules.pits == 3
+
+
+def test_soap_does_not_rotate_a_huge_dimension():
+    table = nn.Parameter(torch.ones(50_000, 4))
+    optimizer = Soap([table], 0.1, 0)
+    table.square().sum().backward()
+    optimizer.step()
+    assert max(torch.as_tensor(part).numel() for part in optimizer.state[table].values()) == 200_000
+    assert table.mean() < 1
+
+
+def test_a_gpus_generator_is_seeded_and_put_back(monkeypatch):
+    states = {"cuda:0": "the caller's"}
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_rng_state", states.get)
+    monkeypatch.setattr("torch.cuda.set_rng_state", lambda state, gpu: states.update({gpu: state}))
+    monkeypatch.setattr("torch.cuda.manual_seed_all", lambda seed: states.update({"cuda:0": seed}))
+    with generators.seeded_generators(7):
+        assert states == {"cuda:0": 7}
+    assert states == {"cuda:0": "the caller's"}
+
+
+def test_a_run_has_one_torch_thread_unless_it_is_given_more(tmp_path):
+    counting = type(
+        "Counting", (Drift,), {"iterate": lambda *_: (1, {"n": torch.get_num_threads()})}
+    )
+    for threads, expected in (None, 1), (2, 2):
+        run = train(counting, tmp_path / str(threads), steps=1, **SMALL | {"threads": threads})
+        assert run.metrics[-1]["n"] == expected
+    assert json.loads(Path(run, "config.json").read_text())["versions"]["kalah-env"] >= "0.2"

@@ -1,0 +1,1 @@
+"""Runs over seeds: what sweeps and benchmarks share."""

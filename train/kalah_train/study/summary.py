@@ -1,0 +1,67 @@
+"""A study's runs summed up: estimates over seeds, their table, and the report's files."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from kalah_agents import Estimate
+from kalah_agents.jobs.journal import Row, write_csv, write_json
+from kalah_agents.reporting.page import GRADE_MEANINGS, Section, write_page
+from kalah_agents.reporting.tables import Table
+from kalah_agents.statistics import interquartile_mean, shown
+
+Estimates = dict[str, dict[str, Estimate]]
+Columns = Mapping[str, tuple[str, str]]
+"""For each column of a run's row, its title and its format."""
+
+MEANINGS = {
+    "Blunders": GRADE_MEANINGS["Blunder rate"],
+    "Regret": GRADE_MEANINGS["Regret"],
+    "Interquartile mean": "The mean of the runs without the best and the worst quarter.",
+    "[low, high]": (
+        "A 95% interval: where the figure may lie with other seeds, on the same positions and "
+        "openings. One run, or equal ones, bound nothing, and get the measure's whole range."
+    ),
+}
+"""The terms that every study's page explains."""
+
+
+def values(runs: Iterable[Row], column: str) -> list[float]:
+    """Each run's figure in `column`; none at all unless every run has one."""
+    found: list[Any] = [run.get(column) for run in runs]
+    return [] if None in found else found
+
+
+def estimate(runs: Iterable[Row], column: str) -> Estimate | None:
+    """The interquartile mean of `column` over the `runs`, if they have it."""
+    highest = 1 if column.endswith("_rate") or "score" in column else math.inf
+    return interquartile_mean(found, 0, highest) if (found := values(runs, column)) else None
+
+
+def plain(estimates: Estimates) -> dict[str, Any]:
+    """`estimates` for JSON."""
+    return {name: {m: e.to_dict() for m, e in each.items()} for name, each in estimates.items()}
+
+
+def table(title: str, kind: str, groups: Mapping[str, Sequence[Row]], columns: Columns) -> Table:
+    """A row of estimates for each of the named `groups` of runs, which are of this `kind`."""
+    rows = [
+        [name, len(runs), *(shown(estimate(runs, c), spec) for c, (_, spec) in columns.items())]
+        for name, runs in groups.items()
+    ]
+    return Table(title, [kind, "runs", *(words for words, _ in columns.values())], rows)
+
+
+def listed(settings: Row) -> str:
+    """`settings` in a sentence."""
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
+
+
+def write_report(
+    folder: Path, summary: Row, runs: Sequence[Row], title: str, verdict: str, parts: list[Section]
+) -> None:
+    """Write `summary.json`, `runs.csv` and `report.html` into `folder`."""
+    write_json(folder / "summary.json", summary)
+    write_csv(folder / "runs.csv", runs)
+    write_page(folder / "report.html", title, verdict, parts)
