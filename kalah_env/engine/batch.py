@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_env.engine.chance import mix, mix32, random_pit
+from kalah_env.engine.chance import below, mix, mix32, random_pit
 from kalah_env.engine.intrinsics import lowest_bit, store_flags, store_floats
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.rewards import earned
@@ -191,6 +191,34 @@ def step(
                 player[game], illegal[game] = 0, forfeits
                 write(games, game, (start, start, 0, 0, 0))
         observe(rules[PITS], games, observation, mask, block, end, stop)
+
+
+@kernel
+def open_restarted(
+    setup: Ints,
+    games: Ints,
+    key: int,
+    unpaid: Ints,
+    observation: Floats,
+    mask: Bools,
+    player: Bytes,
+    terminated: Bools,
+    first: int,
+    stop: int,
+) -> None:
+    """Play a random opening in each game that `step` has just restarted, and observe it again.
+
+    `setup` ends with the fewest and most sowings. `unpaid` gets the new mover's lead.
+    """
+    rules, fewest, most = unpacked_rules(setup), setup[-2], setup[-1]
+    for game in range(first, stop):
+        if terminated[game]:
+            own_key = mix(key, game)
+            length = fewest + below(most + 1 - fewest, mix(own_key, -1))
+            state = opened(rules, read(games, game), length, own_key)
+            write(games, game, state)
+            observe_one(state, observation[game], mask[game])
+            player[game], unpaid[game] = state[PLAYER], lead(state, state[PLAYER])
 
 
 @kernel

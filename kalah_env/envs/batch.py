@@ -24,6 +24,7 @@ from kalah_env.positions import (
     generator,
     live_positions,
     positions_of,
+    sowing_range,
 )
 from kalah_env.rules import Rules, rules_or_default
 
@@ -61,6 +62,8 @@ class BatchEnv:
         reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
         illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
         threads: The most threads to use. Each needs 16,384 games, and none changes a result.
+        opening_sowings: Random moves before each game: a number, or a range with both ends.
+            With reward="seeds", a lead that they give is paid with the game's first move.
 
     >>> batch = BatchEnv(2, reward="seeds")
     >>> step = batch.step([2, 0])  # The first game earns an extra turn.
@@ -77,6 +80,7 @@ class BatchEnv:
         reward: Reward = "outcome",
         illegal_move: IllegalMove = "forfeit",
         threads: int = 1,
+        opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
         self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self._rules = rules_or_default(rules)
@@ -86,9 +90,10 @@ class BatchEnv:
         self._empty: Any = Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
         self._rng = generator(None)
         self._games = batch.new_games(5, self._count)
-        self._setup = self._scoring.setup(self._rules)
+        self._opening = sowing_range(opening_sowings)
+        self._setup = self._scoring.setup(self._rules, *self._opening)
         self._layout = _layout(self._count, self._rules.pits)
-        self._begin(Positions.openings(self._count, self.rules))
+        self._begin(Positions.openings(self._count, self.rules, self._opening, self._rng))
 
     @property
     def num_envs(self) -> int:
@@ -112,12 +117,12 @@ class BatchEnv:
         *,
         boards: Starts = None,
     ) -> Step[NDArray[Any]]:
-        """Restart every game: from `boards` (one each), `options["board"]` or the usual start.
+        """Restart every game: from `boards` (one each), `options["board"]` or a new opening.
 
-        `seed` is for `sample_actions`, as the game itself has no chance.
+        `seed` is for the random openings, those of later games too, and for `sample_actions`.
         """
         rng = self._rng if seed is None else generator(seed)
-        starts = starting_positions(self._count, self.rules, options, boards)
+        starts = starting_positions(self._count, self.rules, options, boards, self._opening, rng)
         self._rng = rng
         self._begin(starts)
         flags = np.zeros((2, self._count), np.bool_)
@@ -148,9 +153,18 @@ class BatchEnv:
         if self._unpaid_lead is not None:
             step.reward[:] += self._unpaid_lead
             self._unpaid_lead = None
+        if self._opening[1]:
+            self._open_restarted(step)
         if forfeits:
             scoring.warn_of_forfeit(f"The mover in game {step.illegal.argmax()}")
         return step
+
+    def _open_restarted(self, step: Step[NDArray[Any]]) -> None:
+        leads, key = np.zeros(self._count, np.int64), draw_key(self._rng)
+        shown = step.observation, step.action_mask, step.player, step.terminated
+        self._share(batch.open_restarted, self._setup, self._games, key, leads, *shown)
+        if self._scoring.dense:
+            self._unpaid_lead = leads
 
     def _share(self, work: Callable[..., Any], *args: Any) -> list[Any]:
         """Call `work(*args, first, stop)` over all games, a share of them in each thread."""
@@ -169,11 +183,18 @@ def _layout(count: int, pits: int) -> list[tuple[Any, Any]]:
 
 
 def starting_positions(
-    count: int, rules: Rules, options: dict[str, Any] | None, boards: Starts
+    count: int,
+    rules: Rules,
+    options: dict[str, Any] | None,
+    boards: Starts,
+    opening: tuple[int, int],
+    rng: np.random.Generator,
 ) -> Positions:
-    """The `count` positions that a batch's `reset` was asked for."""
+    """The `count` positions that a batch's `reset` was asked for. Given boards get no opening."""
     if boards is None:
-        board = requested_board(options, rules) or Board(rules)
+        board = requested_board(options, rules)
+        if board is None:
+            return Positions.openings(count, rules, opening, rng)
         return Positions([board])[np.zeros(count, np.int64)]
     starts = live_positions(boards, rules)
     if len(starts) != count:

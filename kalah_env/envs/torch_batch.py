@@ -14,10 +14,11 @@ from torch import Tensor
 from kalah_env.checks import optional_seed, suggesting_settings, whole_number
 from kalah_env.envs.batch import Starts, Step, starting_positions
 from kalah_env.envs.common import Reward, Scoring, count_sowings
-from kalah_env.positions import MAX_GAMES
+from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range
 from kalah_env.rules import Rules, rules_or_default
 
 _WHOLE_NUMBERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+_MOST_OPENINGS, _STEPS_PER_STOCK = 65_536, 64
 
 
 class TorchBatchEnv:
@@ -32,6 +33,8 @@ class TorchBatchEnv:
         reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
         device: Any that torch knows, such as "cuda:1" or "mps". Only the CPU has been measured.
         compile: Whether to fuse the step into one graph with `torch.compile`.
+        opening_sowings: Random moves before each game, as in `BatchEnv`. Games that restart draw
+            from a stock of openings on the device, which is renewed every 64 steps.
 
     >>> batch = TorchBatchEnv(2)
     >>> batch.step(torch.tensor([2, 0])).player.tolist()
@@ -47,6 +50,7 @@ class TorchBatchEnv:
         reward: Reward = "outcome",
         device: str | torch.device = "cpu",
         compile: bool = False,
+        opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self.rules = rules_or_default(rules)
@@ -56,6 +60,7 @@ class TorchBatchEnv:
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
         self._compile = compile
+        self._opening, self._host_rng = sowing_range(opening_sowings), generator(None)
         self._rng = torch.Generator(self.device)
         self._rng.seed()
         self.reset()
@@ -68,7 +73,9 @@ class TorchBatchEnv:
         boards: Starts = None,
     ) -> Step[Tensor]:
         """Restart every game, with the arguments of `BatchEnv.reset`."""
-        starts = starting_positions(self.num_envs, self.rules, options, boards)
+        rng = self._host_rng if seed is None else generator(seed)
+        starts = starting_positions(self.num_envs, self.rules, options, boards, self._opening, rng)
+        self._host_rng, self._steps = rng, 0
         if (seed := optional_seed(seed)) is not None:
             self._rng.manual_seed(seed)
         observation = torch.as_tensor(starts.observation, device=self.device)
@@ -98,7 +105,20 @@ class TorchBatchEnv:
             self.rules, self._dense, self._cells, self._player, self._paid, actions.long()
         )
         count_sowings(self.num_envs)
-        return step
+        return self._open_restarted(step) if self._opening[1] else step
+
+    def _open_restarted(self, step: Step[Tensor]) -> Step[Tensor]:
+        size = min(16 * self.num_envs, _MOST_OPENINGS)
+        if self._steps % _STEPS_PER_STOCK == 0:
+            stock = Positions.openings(size, self.rules, self._opening, self._host_rng)
+            self._stock_cells = torch.as_tensor(stock.observation, device=self.device).int()
+            self._stock_player = torch.as_tensor(stock.player, device=self.device)
+        self._steps += 1
+        drawn = torch.randint(size, (self.num_envs,), generator=self._rng, device=self.device)
+        self._cells = torch.where(step.terminated[:, None], self._stock_cells[drawn], self._cells)
+        self._player = torch.where(step.terminated, self._stock_player[drawn], self._player)
+        mask = self._cells[:, : self.rules.pits] > 0
+        return Step(self._cells.float(), mask, self._player.clone(), *step[3:])
 
 
 @functools.cache
