@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from kalah_env.board import Board, board_of, checked_board
 from kalah_env.checks import IllegalMoveError, optional_seed, whole_number
 from kalah_env.engine import batch
-from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Floats, Ints
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Floats, Ints
 from kalah_env.rules import Rules, rules_or_default
 
 MAX_GAMES = 1 << 24
@@ -73,6 +73,37 @@ class Positions:
             batch.open_randomly(start.rules.packed, games, lengths, draw_key(rng))
         return positions_of(start.rules, games)
 
+    @classmethod
+    def from_observations(
+        cls, observations: ArrayLike, rules: Rules | None = None, player: ArrayLike = 0
+    ) -> Positions:
+        """The positions whose `observation` is given.
+
+        Args:
+            observations: Plain seed counts from the mover's side, shape (n, 2 * pits + 2), as an
+                array or a tensor.
+            rules: By default, Kalah(6,4).
+            player: Who moves, one for all or one per game. An observation does not say.
+
+        >>> print(Positions.from_observations([[1, 0, 2, 2, 1, 2]], Rules(2, 2))[0])
+        1,0/2/2,1/2 S
+        """
+        rules = rules_or_default(rules)
+        cells = _seed_counts(observations, rules)
+        players = np.asarray(player)
+        if players.shape not in ((), (len(cells),)) or not np.isin(players, (0, 1)).all():
+            raise ValueError(f"player must be 0 or 1, once or for each of {len(cells)} games")
+        sides = cells.reshape(len(cells), 2, rules.pits + 1)
+        rows = np.zeros((2, len(cells), 8), np.uint8)
+        rows[:, :, : rules.pits] = sides[:, :, :-1].swapaxes(0, 1)
+        games = np.empty((5, len(cells)), np.int64)
+        games[[OWN, OTHER]] = rows.view(np.int64)[:, :, 0]
+        games[[OWN_STORE, OTHER_STORE]], games[PLAYER] = sides[:, :, -1].T, players
+        ended = (games[OWN] == 0) | (games[OTHER] == 0)
+        games[OWN_STORE, ended], games[OTHER_STORE, ended] = sides[ended].sum(axis=2).T
+        games[OWN, ended] = games[OTHER, ended] = 0
+        return positions_of(rules, games)
+
     @property
     def player(self) -> NDArray[np.int8]:
         """Who moves, shape (n,): 0 is South, 1 is North."""
@@ -126,6 +157,25 @@ class Positions:
 
     def __repr__(self) -> str:
         return f"<{len(self)} positions of {self.rules}>"
+
+
+def _seed_counts(observations: Any, rules: Rules) -> NDArray[np.uint8]:
+    if hasattr(observations, "detach"):
+        observations = observations.detach().cpu().double()
+    given, width = np.asarray(observations), 2 * rules.pits + 2
+    if given.dtype.kind not in "iuf":
+        raise TypeError(f"observations must be an array of numbers, not of {given.dtype}")
+    if given.ndim != 2 or given.shape[1] != width:
+        raise ValueError(f"observations of {rules} have shape (n, {width}), not {given.shape}")
+    are_counts = ((given >= 0) & (given == np.floor(given))).all(axis=1)
+    are_right = are_counts & (given.sum(axis=1, dtype=float) == rules.total_seeds)
+    if not are_right.all():
+        row = int(are_right.argmin())
+        raise ValueError(
+            f"observation {row} is {given[row].tolist()}, but those of {rules} are whole seed "
+            f"counts that add up to {rules.total_seeds}. Was it scaled or encoded?"
+        )
+    return given.astype(np.uint8)
 
 
 def positions_of(rules: Rules, games: Ints) -> Positions:

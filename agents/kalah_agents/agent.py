@@ -7,12 +7,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kalah_env import Board, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import optional_seed
-from kalah_env.engine.batch import Ints, sample
+from kalah_env.engine.batch import Bools, Ints, sample
 from kalah_env.positions import checked_actions, live_positions
+
+Doubles = NDArray[np.float64]
 
 BOT_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 """What a user's code may raise without ending the program: `sys.exit()` is a fault too."""
@@ -43,6 +46,8 @@ def blamed_on(name: str, where: Board | str) -> Iterator[None]:
 
 class Agent(ABC):
     """A player. Subclasses implement `choose`, and may override `seed` and `new_game`.
+
+    One that chooses at random can override `probabilities_batch`, for an exact `exploitability`.
 
     Args:
         seed: Makes its random choices repeatable.
@@ -99,12 +104,42 @@ class Agent(ABC):
         boards = boards if isinstance(boards, Positions) else list(boards)
         if not len(boards):
             return np.empty(0, np.int64)
-        return self.choose(live_positions(boards, self.rules))
+        return self.choose(self._playable(boards))
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
-        """A probability per action in `board`. With no policy of its own, all is on its choice."""
+        """How much it favours each action in `board`, for display. The numbers sum to 1.
+
+        They are those of `probabilities_batch`, except that a network which always plays its best
+        move shows its softmax here, and a tree search its visits.
+        """
         checked_board(board, self.rules, live=True)
-        return tuple(np.eye(board.rules.pits)[self.act(board)].tolist())
+        if type(self).probabilities_batch is Agent.probabilities_batch:
+            return tuple(np.eye(board.rules.pits)[self.act(board)].tolist())
+        return tuple(self.probabilities_batch(Positions([board]))[0].tolist())
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        """The chance that it plays each action, shape (n, pits), in n unfinished `positions`.
+
+        Unless it `knows_probabilities`, each row is all on the one move that it chose this time.
+        """
+        positions = self._playable(positions)
+        rows = np.zeros((len(positions), positions.rules.pits))
+        if not self.deterministic and type(self).probabilities is not Agent.probabilities:
+            for index, board in enumerate(positions):
+                rows[index] = self.probabilities(board)
+        elif len(positions):
+            rows[np.arange(len(rows)), self.answer(positions)] = 1
+        return rows
+
+    @property
+    def knows_probabilities(self) -> bool:
+        """Whether it is deterministic, or gives the probabilities by which it chooses."""
+        kind = type(self)
+        return (
+            self.deterministic
+            or kind.probabilities_batch is not Agent.probabilities_batch
+            or kind.probabilities is not Agent.probabilities
+        )
 
     def answer(self, positions: Positions) -> Ints:
         """`act_batch` as a referee calls it: legal actions, shape (n,), for n `positions`.
@@ -136,6 +171,13 @@ class Agent(ABC):
         with blamed_on(self.name, "new_game()"):
             self.new_game()
 
+    def _playable(self, boards: Positions | Iterable[Board]) -> Positions:
+        """`boards`, checked to be unfinished and of rules that it plays."""
+        positions = boards if isinstance(boards, Positions) else Positions(boards)
+        if self.rules not in (None, positions.rules) and also_plays(self, positions.rules):
+            return live_positions(positions)
+        return live_positions(positions, self.rules)
+
     def _legal_actions(self, positions: Positions) -> Ints:
         actions = self.act_batch(positions)
         return checked_actions(positions.rules, positions.packed, actions, allow_empty=False)[0]
@@ -146,6 +188,16 @@ class Agent(ABC):
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
+
+
+def also_plays(agent: Agent, rules: Rules) -> bool:
+    """Whether the agent's own `rules` are only a guess, which allows these too."""
+    return hasattr(agent, "plays") and bool(agent.plays(rules))
+
+
+def evenly(chosen: Bools) -> Doubles:
+    """Equal probabilities for the actions that are `chosen`, shape (n, pits)."""
+    return np.asarray(chosen / chosen.sum(axis=1, keepdims=True))
 
 
 class RandomAgent(Agent):
@@ -159,7 +211,6 @@ class RandomAgent(Agent):
         sample(positions.packed, self._key(), actions, 0, actions.size)
         return actions
 
-    def probabilities(self, board: Board) -> tuple[float, ...]:
-        """The same probability for each legal action in `board`."""
-        mask = live_positions([board]).action_mask[0]
-        return tuple((mask / mask.sum()).tolist())
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        """The same probability for each legal action: shape (n, pits)."""
+        return evenly(self._playable(positions).action_mask)

@@ -1,11 +1,12 @@
 """Users' own functions and objects as agents."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
-from kalah_env import Positions
+from kalah_agents.agent import BOT_FAULTS, Agent, AgentError, Doubles
+from kalah_env import Board, Positions
 from kalah_env.engine.batch import Ints
 from kalah_env.positions import checked_actions
 
@@ -15,8 +16,8 @@ class CallableAgent(Agent):
 
     Args:
         policy: A function from a Board to a move, or an object with `act(board)` or
-            `act_batch(positions)`. Its `name`, `deterministic`, `seed(n)` and `new_game()` are
-            used if it has them.
+            `act_batch(positions)`. Its `name`, `deterministic`, `seed(n)`, `new_game()`, and
+            `probabilities_batch(positions)` or `probabilities(board)` are used if it has them.
         seed: Handed to the policy's `seed`, cut to 32 bits.
     """
 
@@ -31,18 +32,37 @@ class CallableAgent(Agent):
 
     def seed(self, seed: int | None) -> None:
         """Pass `seed` on to the policy, cut to 32 bits."""
-        if callable(getattr(self.policy, "seed", None)):
+        if self._has("seed"):
             self.policy.seed(seed and seed % (1 << 32))
 
     @property
     def remembers(self) -> bool:
         """Whether the policy has a `new_game` method."""
-        return callable(getattr(self.policy, "new_game", None))
+        return self._has("new_game")
 
     def new_game(self) -> None:
         """Tell the policy that a game begins, if it asks to know."""
         if self.remembers:
             self.policy.new_game()
+
+    @property
+    def knows_probabilities(self) -> bool:
+        """Whether the policy is deterministic, or has a method for its probabilities."""
+        return self.deterministic or self._has("probabilities_batch") or self._has("probabilities")
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        """The policy's own probabilities, if it gives any: shape (n, pits)."""
+        positions = self._playable(positions)
+        if self.deterministic or not self.knows_probabilities:
+            return super().probabilities_batch(positions)
+        if self._has("probabilities_batch"):
+            rows = self.policy.probabilities_batch(positions)
+        else:
+            rows = [self.policy.probabilities(board) for board in positions]
+        return np.asarray(rows.detach().double().cpu() if hasattr(rows, "detach") else rows, float)
+
+    def _has(self, method: str) -> bool:
+        return callable(getattr(self.policy, method, None))
 
     def choose(self, positions: Positions) -> Ints:
         """The policy's actions, shape (n,), in n `positions`."""

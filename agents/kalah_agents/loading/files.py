@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from kalah_agents.agent import Agent
-from kalah_agents.loading.logits import ModelAgent
+from kalah_agents.loading.logits import ModelAgent, at_temperature
 from kalah_agents.loading.networks import network_agent
 from kalah_agents.loading.user_weights import user_agent
 from kalah_agents.models.network import Network
@@ -13,12 +13,16 @@ from kalah_agents.models.weights import NETWORK, NTUPLE, USER, WEIGHTS_FILE, Wei
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Rules
 
-FILE_OPTIONS = ("sims", "depth", "ms", "value", "normalize")
+FILE_OPTIONS = ("sims", "depth", "ms", "value", "normalize", "temperature")
 
 
 def agent_from_file(
     path: Path, options: dict[str, Any], rules: Rules | None, allow_pickle: bool
 ) -> Agent:
+    if "temperature" in options:
+        others = {key: value for key, value in options.items() if key != "temperature"}
+        agent = agent_from_file(path, others, rules, allow_pickle)
+        return at_temperature(agent, options["temperature"], None)
     path = path.expanduser()
     if path.is_dir():
         if not (path / WEIGHTS_FILE).exists():

@@ -1,15 +1,19 @@
-"""Agents that play their model's highest logit."""
+"""Agents that play their model's highest logit, or sample from its softmax."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from kalah_agents.agent import Agent, AgentError
+from kalah_agents.agent import Agent, AgentError, Doubles, also_plays
 from kalah_agents.models.model import as_floats, model_digest
 from kalah_env import Board, Positions, Rules
+from kalah_env.checks import positive_number
 from kalah_env.engine.batch import Floats, Ints
-from kalah_env.positions import live_positions
+from kalah_env.engine.chance import mix
+from kalah_env.engine.jit import kernel
 
 _POSITIONS_AT_ONCE = 4096
 
@@ -46,9 +50,7 @@ class LogitAgent(Agent):
         return np.asarray(self.legal_logits(positions).argmax(axis=1))
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
-        logits = self.legal_logits(live_positions([board], self.rules))[0]
-        weights = np.exp(logits - logits.max())
-        return tuple((weights / weights.sum()).tolist())
+        return tuple(SamplingAgent(self, 1.0).probabilities_batch([board])[0].tolist())
 
 
 class ModelAgent(LogitAgent):
@@ -67,3 +69,68 @@ class ModelAgent(LogitAgent):
 
     def fingerprint(self) -> str:
         return f"{model_digest(self.model)}, sims=0"
+
+
+class SamplingAgent(Agent):
+    """Draws its move from the softmax of the logits of `greedy`, divided by `temperature`."""
+
+    ours = True
+
+    def __init__(self, greedy: LogitAgent, temperature: float, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.greedy, self.temperature = greedy, positive_number("temperature", temperature)
+        self.rules, self.name = greedy.rules, f"{greedy.name}:temperature={temperature:g}"
+
+    def plays(self, rules: Rules) -> bool:
+        return also_plays(self.greedy, rules)
+
+    def choose(self, positions: Positions) -> Ints:
+        actions = np.empty(len(positions), np.int64)
+        _draw(self.probabilities_batch(positions), self._key(), actions)
+        return actions
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        positions = self._playable(positions)
+        rows = np.empty((len(positions), positions.rules.pits))
+        if len(positions):
+            _softmax(self.greedy.legal_logits(positions), self.temperature, rows)
+        return rows
+
+    def fingerprint(self) -> str:
+        model = self.greedy.fingerprint() if hasattr(self.greedy, "fingerprint") else "user code"
+        return f"{model}, temperature={self.temperature!r}"
+
+
+def at_temperature(agent: Agent, temperature: float, seed: int | None) -> Agent:
+    """A new agent that samples from the model of `agent`, or at 0 plays its best move."""
+    greedy = agent.greedy if isinstance(agent, SamplingAgent) else agent
+    if not isinstance(greedy, LogitAgent):
+        raise ValueError(
+            f"agent {agent.name!r} has no logits to sample from; temperature is for a network, "
+            "torch module, SB3 or ONNX model that plays without search"
+        )
+    return greedy if temperature == 0 else SamplingAgent(greedy, temperature, seed)
+
+
+@kernel
+def _softmax(logits: Floats, temperature: float, rows: Doubles) -> None:
+    count, pits = rows.shape
+    for game in range(count):
+        highest, total = -math.inf, 0.0
+        for pit in range(pits):
+            highest = max(highest, logits[game, pit])
+        for pit in range(pits):
+            rows[game, pit] = math.exp((logits[game, pit] - highest) / temperature)
+            total += rows[game, pit]
+        for pit in range(pits):
+            rows[game, pit] /= total
+
+
+@kernel
+def _draw(rows: Doubles, key: int, actions: Ints) -> None:
+    for game in range(actions.size):
+        left = mix(key, game) / 2.0**63
+        for pit in range(rows.shape[1]):
+            if rows[game, pit] > 0 and left >= 0:
+                actions[game] = pit
+            left -= rows[game, pit]

@@ -7,10 +7,11 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kalah_agents.agent import Agent
+from kalah_agents.agent import Agent, also_plays
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
 from kalah_agents.loading.imports import import_named, is_import_name
+from kalah_agents.loading.logits import at_temperature
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
@@ -20,7 +21,12 @@ AgentLike = Any
 
 MAX_SPEC_LENGTH = 1000
 _SHIPPED = Path(__file__).parents[1] / "data"
-_TEXT_OPTIONS = ("value", "normalize")
+_WHOLE_NUMBER = r"-?[0-9][0-9_]{0,17}", lambda text: int(text.replace("_", ""))
+_OPTION_FORMS: dict[str, tuple[str, Any]] = {
+    "value": (".+", str),
+    "normalize": (".+", str),
+    "temperature": (r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", float),
+}
 
 
 class _BuiltIn(NamedTuple):
@@ -36,9 +42,9 @@ _BUILT_INS = {
     "mcts": _BuiltIn("search.mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
     "search": _BuiltIn("solver.timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
     "perfect": _BuiltIn("solver.perfect:PerfectAgent", (), "perfect"),
-    "pretrained": _BuiltIn(None, ("sims",), "pretrained:sims=400"),
-    "pretrained-ppo": _BuiltIn(None, (), "pretrained-ppo"),
-    "pretrained-unbeaten": _BuiltIn(None, (), "pretrained-unbeaten"),
+    "pretrained": _BuiltIn(None, ("sims", "temperature"), "pretrained:sims=400"),
+    "pretrained-ppo": _BuiltIn(None, ("temperature",), "pretrained-ppo:temperature=1"),
+    "pretrained-unbeaten": _BuiltIn(None, ("temperature",), "pretrained-unbeaten"),
     "pretrained-td": _BuiltIn(None, ("depth", "ms"), "pretrained-td:depth=8"),
 }
 _CHOICES = (
@@ -54,6 +60,7 @@ def make_agent(
     *,
     allow_pickle: bool = False,
     normalize: Any = None,
+    temperature: float | None = None,
 ) -> Agent:
     """The agent for a string, a path or a policy of your own.
 
@@ -67,6 +74,8 @@ def make_agent(
             user's own architecture, whose trainer is imported.
         normalize: For an SB3 model whose environment is gone: the `VecNormalize` that it was
             trained behind, the file that this saved, or False if that left observations alone.
+        temperature: For a model with logits: sample each move from `softmax(logits / temperature)`.
+            By default, and at 0, it plays its highest logit. In a string: "runs/a:temperature=1".
 
     >>> from kalah_env import Board
     >>> make_agent("minimax:depth=6", seed=0).act(Board())
@@ -84,8 +93,10 @@ def make_agent(
         agent = _from_text(spec.strip(), options, seed, rules, allow_pickle)
     else:
         agent = _from_object(spec, options, seed, rules, allow_pickle)
+    if temperature is not None:
+        agent = at_temperature(agent, temperature, seed)
     if rules is not None and agent.rules not in (None, rules):
-        if not (hasattr(agent, "plays") and agent.plays(rules)):
+        if not also_plays(agent, rules):
             raise ValueError(f"agent {agent.name!r} plays {agent.rules}, not {rules}")
         warnings.warn(
             f"{agent.name} is taken to be for {agent.rules}, but plays {rules}", stacklevel=2
@@ -132,6 +143,10 @@ def _from_text(
         agent = adapt(agent_from_file(Path(path), options, rules, allow_pickle), seed)
     elif is_import_name(text):
         agent = _from_object(import_named(text), options, seed, rules, allow_pickle)
+    elif with_options and is_import_name(name := with_options[1]):
+        read = _read_options(with_options[2], ("temperature",), f"{name}:temperature=1")
+        agent = _from_text(name, options, seed, rules, allow_pickle)
+        agent = at_temperature(agent, read["temperature"], seed)
     else:
         raise ValueError(
             f"unknown agent {text[:200]!r}, and there is no such file or folder. "
@@ -153,7 +168,8 @@ def _built_in(text: str) -> Agent:
         )
     if built_in.factory is None:
         agent = agent_from_file(_SHIPPED / f"{name}.safetensors", options, None, False)
-        agent.name = name + "".join(f":{key}={value}" for key, value in options.items() if value)
+        given = {key: str(value).removesuffix(".0") for key, value in options.items() if value}
+        agent.name = name + "".join(f":{key}={value}" for key, value in given.items())
         return agent
     module, factory = built_in.factory.split(":")
     built: Agent = getattr(importlib.import_module(f"kalah_agents.{module}"), factory)(**options)
@@ -170,10 +186,10 @@ def _read_options(text: str, allowed: tuple[str, ...], example: str) -> dict[str
     for option in filter(None, re.split(separators, re.sub(r"\s*=\s*", "=", text))):
         typed, _, value = option.partition("=")
         key = one_of("option", typed, allowed) if value and allowed else None
-        is_number = re.fullmatch(r"-?[0-9][0-9_]{0,17}", value)
-        if key is None or not (is_number or key in _TEXT_OPTIONS):
+        pattern, kind = _OPTION_FORMS.get(key or "", _WHOLE_NUMBER)
+        if key is None or not re.fullmatch(pattern, value, re.S):
             raise ValueError(f"cannot read the option {option[:50]!r}; write it like {example}")
         if key in options:
             raise ValueError(f"the option {key} is given twice")
-        options[key] = value if key in _TEXT_OPTIONS else int(value.replace("_", ""))
+        options[key] = kind(value)
     return options

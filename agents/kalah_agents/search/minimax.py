@@ -1,10 +1,10 @@
 """The fixed yardstick: alpha-beta to a set number of sowings, scored by store difference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from kalah_agents.agent import Agent
+from kalah_agents.agent import Agent, Doubles, evenly
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import whole_number
 from kalah_env.engine.batch import OTHER, OWN, Ints
@@ -180,11 +180,13 @@ class MinimaxAgent(Agent):
         values = minimax_values(live_positions([board]), self.depth)[0].tolist()
         return tuple(value if value > ILLEGAL else None for value in values)
 
-    def probabilities(self, board: Board) -> tuple[float, ...]:
-        """The same probability for each of the best actions in `board`."""
-        values = minimax_values(live_positions([board]), self.depth)[0]
-        best = values == values.max()
-        return tuple((best / best.sum()).tolist())
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        """The same probability for each of the best actions: shape (n, pits)."""
+        positions = self._playable(positions)
+        values = np.empty((len(positions), positions.rules.pits), np.int64)
+        for part in self._parts(len(positions)):
+            values[part] = minimax_values(positions[part], self.depth)
+        return evenly(values == values.max(axis=1, keepdims=True))
 
 
 class GreedyAgent(MinimaxAgent):
