@@ -138,7 +138,7 @@ def test_a_bot_whose_file_of_data_has_changed_is_refused(tmp_path):
 
 def test_a_digest_is_of_the_text_and_so_the_same_on_every_python(written):
     bot = written(["def bot(board):\n    return int(f'{board.legal_actions[0]:d}')"]).bot
-    assert code_digest(bot) in ("files NOTEBOOK", "files FILE")
+    assert code_digest(bot) in ("files dd3f57a7b6930065", "files d3dc07afe4d77e2b")
 
 
 def test_the_dqn_example_is_the_baselines_and_so_starts_from_its_settings(python):

@@ -79,9 +79,9 @@ def test_a_paired_difference_is_sharper_than_two_intervals():
     assert json.loads(json.dumps(result.to_dict()))["split"] == "validation"
 
 
-def test_the_compare_command(capsys):
-    compare_command("pretrained", "random", positions=200, json=True)
-    assert json.loads(capsys.readouterr().out)["differences"]["regret"]["high"] < 0
+def test_the_compare_command():
+    result = compare_command("pretrained", "random", positions=200)
+    assert result.to_dict()["differences"]["regret"]["high"] < 0
     with pytest.raises(ValueError, match="no solved positions"):
         compare("greedy", "random", rules=Rules(2, 2))
 

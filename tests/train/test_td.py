@@ -182,3 +182,11 @@ def test_the_shipped_agents_win_as_south(name):
     proof = certify(name)
     assert proof.holds
     assert proof.strategy.verify() == proof.positions
+
+
+@pytest.mark.slow
+def test_the_readmes_headline_default_td_is_proved_to_win(kalah):
+    assert kalah("train", "td", "--out", "runs/td")[0] == 0
+    assert kalah("certify", "runs/td:depth=10")[1].startswith(
+        "Proved: runs/td:depth=10 as South wins"
+    )

@@ -5,6 +5,7 @@ import dis
 import hashlib
 import inspect
 import linecache
+import re
 import sys
 import sysconfig
 import warnings
@@ -20,6 +21,7 @@ FILES = "files "
 
 _OURS = ("kalah_env", "kalah_agents", "kalah_train")
 _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+_SPECIAL = re.compile("_.*_|_abc_impl|name")
 # The attributes in which other people's objects hold a user's code or weights.
 _HOLDERS = (
     *("__wrapped__", "__func__", "__self__", "fget", "func", "args", "keywords"),
@@ -105,10 +107,15 @@ class _Walk:
         self.has_code = True
         yield kind.__qualname__, kind.__bases__
         for name, value in sorted(vars(kind).items()):
-            is_written = inspect.isfunction(value) and self._source(value.__code__.co_filename)
             # Python's own members vary by release, and a trainer's name by how it was imported.
-            if is_written or not (name.startswith(("__", "_abc")) or name == "name"):
+            if not _SPECIAL.fullmatch(name) or self._is_written(name, value):
                 yield name, value
+
+    def _is_written(self, name: str, method: Any) -> bool:
+        if not inspect.isfunction(method) or method.__code__.co_name != name:
+            return False
+        is_own = self._is_own(method.__globals__.get("__name__", ""))
+        return is_own and bool(self._source(method.__code__.co_filename))
 
     def _of_function(self, function: Any) -> Iterator[Any]:
         self.has_code = True

@@ -1,5 +1,6 @@
 """The minimax ladder, and the score that sums it up."""
 
+from statistics import fmean
 from typing import NamedTuple
 
 from kalah_agents.agent import Agent
@@ -39,4 +40,4 @@ class Ladder(NamedTuple):
                 progress=False,
             )
             scores[score_name(rung)] = match.score
-        return {"ladder_score": sum(scores.values()) / len(scores), **scores}
+        return {"ladder_score": fmean(scores.values()), **scores}
