@@ -37,12 +37,15 @@ def training_command(trainer: str) -> Callable[..., int]:
         out: Annotated[Path, Parameter(help="The run's folder.")],
         config: Annotated[Path | None, Parameter(help="TOML file of settings; flags win.")] = None,
         resume: Annotated[bool, Parameter(help="Continue the run in the folder.")] = False,
+        keep_checkpoints: Annotated[bool, Parameter(help="Keep each graded policy.")] = False,
         ray: options.Ray = None,
         **flags: Any,
     ) -> int:
         given = {name: value for name, value in flags.items() if value is not None}
         settings = kind.overlay(kind.read(config) if config else {}, given)
-        run = trainers.train(trainer, out, resume=resume, ray=ray, **settings)
+        run = trainers.train(
+            trainer, out, resume=resume, ray=ray, keep_checkpoints=keep_checkpoints, **settings
+        )
         last = run.metrics[-1]
         how = "Interrupted after" if run.interrupted else "Trained for"
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")

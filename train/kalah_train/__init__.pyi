@@ -10,6 +10,7 @@ from .benchmark.jobs import run_benchmark
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
 from .callback import GraderCallback
+from .runs.checkpoints import kept_checkpoints, play_checkpoints
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
 from .runs.trainer import Trainer
@@ -33,7 +34,9 @@ __all__ = [
     "TDTrainer",
     "Task",
     "Trainer",
+    "kept_checkpoints",
     "load_baselines",
+    "play_checkpoints",
     "ppo_env",
     "ppo_settings",
     "run_benchmark",

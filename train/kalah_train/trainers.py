@@ -14,7 +14,7 @@ from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.runs.config import RunConfig
 
 if TYPE_CHECKING:
-    from kalah_train.runs.loop import Run
+    from kalah_train.runs.loop import Callback, Run
     from kalah_train.runs.trainer import Trainer
 
 CONFIGS: dict[str, type[RunConfig]] = {
@@ -46,6 +46,8 @@ def train(
     resume: bool = False,
     ray: str | None = None,
     progress: bool = True,
+    callback: Callback | None = None,
+    keep_checkpoints: bool = False,
     **settings: Any,
 ) -> Run:
     """Train into a run folder, which is then an agent.
@@ -57,14 +59,19 @@ def train(
         resume: Continue the run in `out` with its own settings, or a new total budget.
         ray: The address of a Ray cluster, for a trainer that uses one, as AlphaZero does.
         progress: Show progress.
+        callback: Called at each grading with its figures and the policy as an agent, to log them
+            elsewhere. If it returns a dictionary of numbers, they are added to the figures.
+        keep_checkpoints: Keep the policy of each grading in the run's `checkpoints` folder.
         settings: Any of the `Config`'s, such as `minutes=5` or `seed=1`. They override `config`.
     """
     from kalah_train.runs.folder import settle_config
-    from kalah_train.runs.loop import run_training
+    from kalah_train.runs.loop import Watching, run_training
+    from kalah_train.runs.meter import Meter
 
     kind = trainer_class(trainer)
     settled = settle_config(kind.Config, kind.name, out, config, settings, resume)
-    return run_training(kind, settled, out, resume, ray, progress)
+    watching = Watching(progress, callback, keep_checkpoints)
+    return run_training(kind, settled, out, resume, ray, watching, Meter())
 
 
 def train_ppo(

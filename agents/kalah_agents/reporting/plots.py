@@ -28,8 +28,10 @@ CURVES = {
     "ladder_score": "Score against minimax (depths 2, 4, 6)",
     "regret": "Regret, seeds a move",
     "blunder_rate": "Blunder rate",
+    "exploitability": "Exploitability",
 }
 """The measures that learning curves show, with their titles."""
+_USUAL_CURVES = ("ladder_score", "regret", "blunder_rate")
 _EAST_ASIAN_FONT = re.compile("Sans CJK|PingFang|Hiragino Sans|YaHei|Malgun|WenQuanYi|Unicode MS")
 _MOST_WITH_SEEDS = 4  # With more curves than this, each seed's thin line would only be clutter.
 
@@ -112,15 +114,18 @@ def read_metrics(run: PathLike) -> list[dict[str, float]]:
     return rows
 
 
-def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> Figure:
-    """Ladder score, regret and blunder rate on the validation set, through training.
+def plot_learning_curves(
+    runs: Runs | Mapping[str, Runs], x: str = "steps", y: str | Sequence[str] | None = None
+) -> Figure:
+    """What was measured through training, with a panel for each figure.
 
     Args:
         runs: A run folder, several, or a mapping from labels to the seeds of one recipe, whose
             curve is then their interquartile mean.
-        x: "steps" or "seconds".
+        x: "steps", "sowings", "seconds", "cpu_seconds" or any other logged figure.
+        y: One or more logged figures. By default the ladder score, regret and blunder rate on the
+            validation set, and the exploitability if it was measured.
     """
-    x = one_of("x", x, ("steps", "seconds"))
     if not isinstance(runs, Mapping):
         folders = _folders(runs)
         names = [folder.name for folder in folders]
@@ -128,16 +133,24 @@ def plot_learning_curves(runs: Runs | Mapping[str, Runs], x: str = "steps") -> F
             zip(names if len(set(names)) == len(names) else map(str, folders), folders, strict=True)
         )
     logs = {str(name): list(map(read_metrics, _folders(group))) for name, group in runs.items()}
-    return plot_logs(logs, x)
+    rows = [row for group in logs.values() for log in group for row in log]
+    logged = dict.fromkeys(["steps", *(name for row in rows for name in row)])
+    asked = [x, y] if isinstance(y, str) else [x, *(y or ())]
+    x, *measures = (name if name in logged else one_of("figure", name, logged) for name in asked)
+    if not measures:
+        measures = [*_USUAL_CURVES, *({"exploitability"} & logged.keys())]
+    return plot_logs(logs, x, measures)
 
 
-def plot_logs(logs: Mapping[str, Sequence[Log]], x: str) -> Figure:
+def plot_logs(
+    logs: Mapping[str, Sequence[Log]], x: str, measures: Sequence[str] = _USUAL_CURVES
+) -> Figure:
     """The learning curves against `x` of each label in `logs`: its runs' interquartile mean."""
     groups, labels = list(logs.values()), [label(str(name), 130) for name in logs]
-    columns = min(3, max(1, 120 // (max(map(_width, labels), default=0) + 8)))
+    columns = min(3, max(1, 40 * len(measures) // (max(map(_width, labels), default=0) + 8)))
     lines = -(-len(labels) // columns) + "".join(labels).count("\n")
-    figure, panels = new_figure(len(CURVES), 11, 3.3 + 0.22 * lines)
-    for panel, measure in zip(panels, CURVES, strict=True):
+    figure, panels = new_figure(len(measures), max(6, 3.7 * len(measures)), 3.3 + 0.22 * lines)
+    for panel, measure in zip(panels, measures, strict=True):
         draw_curves(panel, groups, measure, x)
     styles = map(line_style, range(len(labels)))
     keys = [Line2D([], [], color=c, linestyle=s, linewidth=2) for c, s in styles]
@@ -153,7 +166,10 @@ def draw_curves(panel: Any, groups: Sequence[Sequence[Log]], measure: str, x: st
     """On `panel`, the interquartile mean of `measure` against `x` for each of `groups` of runs."""
     for index, logs in enumerate(groups):
         colour, dashes = line_style(index)
-        curves = [np.array([(r[x], r[measure]) for r in log if measure in r]).T for log in logs]
+        curves = [
+            np.array([(r[x], r[measure]) for r in log if {x, measure} <= r.keys()]).T
+            for log in logs
+        ]
         if not (curves := [curve for curve in curves if curve.size]):
             continue
         if len(curves) > 1 and len(groups) <= _MOST_WITH_SEEDS:
@@ -164,8 +180,9 @@ def draw_curves(panel: Any, groups: Sequence[Sequence[Log]], measure: str, x: st
         ordered = np.sort([np.interp(grid, *curve) for curve in curves], axis=0)
         middle = ordered[len(curves) // 4 : len(curves) - len(curves) // 4].mean(axis=0)
         panel.plot(grid, middle, color=colour, linestyle=dashes, linewidth=2)
-    panel.set(title=CURVES[measure], xlabel=x)
-    panel.set_ylim(0, 1 if measure == "ladder_score" else None)
+    panel.set(title=CURVES.get(measure, literal(measure)), xlabel=literal(x))
+    if measure in CURVES:
+        panel.set_ylim(0, 1 if measure == "ladder_score" else None)
     panel.xaxis.set_major_locator(MaxNLocator(5))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     if measure == "blunder_rate":

@@ -37,13 +37,30 @@ class Table(NamedTuple):
 
         def cells(row: Sequence[object]) -> str:
             pairs = zip(header, map(html.escape, map(str, row)), strict=True)
-            return "".join(f'<td data-column="{column}">{cell}</td>' for column, cell in pairs)
+            return "".join(
+                f'<td data-column="{column}"{self._style(place, cell)}>{cell}</td>'
+                for place, (column, cell) in enumerate(pairs)
+            )
 
         return (
             f"<p><b>{html.escape(self.title)}</b></p><table>"
             f"<thead><tr>{''.join(f'<th>{column}</th>' for column in header)}</tr></thead>"
             f"<tbody>{''.join(f'<tr>{cells(row)}</tr>' for row in self.rows)}</tbody></table>"
         )
+
+    def _style(self, column: int, cell: str) -> str:
+        return ""
+
+
+class HeatMap(Table):
+    """A table of scores from 0 to 1. On a page, wins are shaded blue and losses orange."""
+
+    def _style(self, column: int, cell: str) -> str:
+        if column == 0 or cell == "-":
+            return ""
+        lead = 2 * float(cell) - 1
+        colour = "43 123 186" if lead > 0 else "230 120 30"
+        return f' style="background: rgb({colour} / {0.7 * abs(lead):.2f})"'
 
 
 class Tabular:

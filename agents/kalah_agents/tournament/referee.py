@@ -1,14 +1,14 @@
 """Standing between a tournament and one agent: its clock, its randomness and its faults."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
-from numba.core import event
 
 from kalah_agents.agent import Agent, AgentError
+from kalah_agents.jobs.clock import Clock
 from kalah_agents.jobs.generators import (
     generator_states,
     seed_generators,
@@ -58,7 +58,7 @@ class Refereed(Agent):
         self.name, self._entrant, self._seed, self._sample = entrant.name, entrant, seed, sample
         self._is_ours = entrant.payload is None
         self._limit = None if self._is_ours else limit
-        self._clock = _Clock()
+        self._clock = Clock(time.perf_counter)
         self._generators: dict[str, Any] | None = None
         self.seconds, self.moves = 0.0, 0
 
@@ -134,32 +134,3 @@ class Refereed(Agent):
             if not self._is_ours:
                 announce(None)
         self._generators = self._generators and generator_states()
-
-
-class _Clock(event.Listener):  # type: ignore[misc]
-    """A stopwatch that stands still while Numba compiles or loads machine code."""
-
-    used = 0.0
-
-    @contextmanager
-    def running(self, limit: float | None, watch: Callable[[float | None], None]) -> Iterator[None]:
-        self._limit, self._watch, self._compilers, self.used = limit, watch, 0, 0.0
-        with event.install_listener("numba:compiler_lock", self):
-            self._resume()
-            yield
-            self.used += time.perf_counter() - self._since
-
-    def _resume(self) -> None:
-        self._watch(self._limit and max(self._limit - self.used, 1e-3))
-        self._since = time.perf_counter()
-
-    def on_start(self, _: object) -> None:
-        self._compilers += 1
-        if self._compilers == 1:
-            self.used += time.perf_counter() - self._since
-            self._watch(None)
-
-    def on_end(self, _: object) -> None:
-        self._compilers -= 1
-        if not self._compilers:
-            self._resume()

@@ -9,9 +9,10 @@ import numpy as np
 
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
-from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.reporting.tables import HeatMap, Table, Tabular
 from kalah_agents.statistics import Estimate, columns, paired_score, shown
 from kalah_agents.tournament import ledger as stored
+from kalah_agents.tournament.cycles import sure_cycles
 from kalah_agents.tournament.ledger import Ledger, Pairing
 from kalah_agents.tournament.ratings import fit_ratings, with_open_ends
 from kalah_env import Rules
@@ -107,12 +108,17 @@ class Standings(Tabular):
                 | {"distinct_games": self.distinct_games.get(pairing)}
                 for pairing, score in sorted(self.cross_table.items())
             ],
+            "cycles": list(map(list, self.cycles())),
             "failures": list(self.failures),
         }
 
     def ranked(self) -> dict[str, Standing]:
         """The agents that have a rating, under labels such as "1. greedy"."""
         return {f"{rank}. {e.name}": e for rank, e in enumerate(self.entries, 1) if e.rating}
+
+    def cycles(self) -> list[tuple[str, ...]]:
+        """Circles of agents in which each surely beats the next, and the last the first."""
+        return sure_cycles(self.cross_table)
 
     def verdict(self) -> str:
         """Which agent is best and how surely, in words."""
@@ -151,14 +157,15 @@ class Standings(Tabular):
                 for label, entry in ranked.items()
             ]
             columns = ["agent", *(f"v {rank}" for rank in others)]
-            tables.append(Table("Each agent's score against each rank", columns, rows))
+            tables.append(HeatMap("Each agent's score against each rank", columns, rows))
         return tables
 
     def remarks(self) -> list[str]:
-        """A line for each unranked agent with the reason, and for what is yet to be played."""
+        """A line for each cycle, for each unranked agent, and for what is yet to be played."""
         unranked = [f"Unranked: {name}. {why}" for name, why in self.unranked.items()]
         others = [failure for failure in self.failures if failure not in self.unranked.values()]
-        return unranked + [f"Unfinished: {failure}" for failure in others]
+        cycles = [f"A cycle: {' beats '.join([*each, each[0]])}." for each in self.cycles()]
+        return cycles + unranked + [f"Unfinished: {failure}" for failure in others]
 
     def sections(self) -> list[Table | str]:
         """The tables, the verdict and the remarks."""

@@ -82,7 +82,7 @@ def run_benchmark(
             if (name := f"seed-{config.seed}") not in done:
                 path = None if ray else folder.path / name
                 grade = partial(_grade_run, known, part, config.seed)
-                jobs[name] = Training(kind, config, path, grade, known.sowings, shows)
+                jobs[name] = Training(kind, config, path, grade, gpus > 0, known.sowings, shows)
     elif trainer is None and agents is not None:
         for name, value in (settings | {"runs": runs, "seed": seed}).items():
             if value is not None:

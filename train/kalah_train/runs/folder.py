@@ -4,6 +4,7 @@ import dataclasses
 import io
 import shlex
 import sys
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from typing import Any
 import torch
 
 from kalah_agents.jobs.journal import Row, read_header, write_json
-from kalah_agents.models.weights import WEIGHTS_FILE
+from kalah_agents.models.weights import WEIGHTS_FILE, Weights
 from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_env.version import __version__
+from kalah_train.runs.checkpoints import KEPT_FOLDER, kept_checkpoints
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.settings import Config, continued, is_same_trainer, stored_config
 
@@ -74,6 +76,19 @@ class RunFolder:
         about = {"format_version": RUN_VERSION, "config": dataclasses.asdict(self._config)}
         torch.save(about | state, buffer)
         write_atomically(self.path / CHECKPOINT_FILE, buffer.getvalue())
+
+    def prepare_kept(self, steps: int, wanted: bool) -> None:
+        """Begin to keep checkpoints if `wanted`. Any after `steps` are of work that was lost."""
+        if wanted:
+            (self.path / KEPT_FOLDER).mkdir(exist_ok=True)
+        for kept_at, path in kept_checkpoints(self.path).items():
+            if kept_at > steps:
+                path.unlink()
+
+    def keep(self, steps: int, weights: Callable[[], Weights]) -> None:
+        """Store the policy after `steps`, if this run keeps its checkpoints."""
+        if (self.path / KEPT_FOLDER).exists():
+            weights().save(self.path / KEPT_FOLDER / f"{steps:010}.safetensors")
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         path = self.path / CHECKPOINT_FILE

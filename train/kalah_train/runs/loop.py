@@ -4,7 +4,8 @@ import dataclasses
 import math
 import threading
 import time
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,9 @@ from kalah_train.runs.meter import Meter
 from kalah_train.runs.state import as_arrays, as_tensors, flatten, unflatten
 from kalah_train.runs.trainer import Trainer
 
+Callback = Callable[[Metrics, Agent], object]
+
+_ADDED_SINCE_RELEASE_0_1 = ("sowings", "exploitability")
 # Learning may begin late, but after this much without a step it never will.
 _IDLE_ITERATIONS, _IDLE_SECONDS = 100_000, 300
 
@@ -62,26 +66,34 @@ class Run:
         return f"<run {self.path}: {self.steps:,} steps in {self.seconds:.0f} s>"
 
 
+@dataclass(frozen=True)
+class Watching:
+    """How a run is followed. None of it changes what is learnt; `train` describes each field."""
+
+    progress: bool = True
+    callback: Callback | None = None
+    keep_checkpoints: bool = False
+
+
 def run_training(
     kind: type[Trainer],
     config: RunConfig,
     out: PathLike,
     resume: bool,
     ray: str | None,
-    progress: bool,
-    meter: Meter | None = None,
+    watching: Watching,
+    meter: Meter,
 ) -> Run:
-    """A `meter` is filled in as the run goes, and its budget ends the run too."""
+    """The `meter` is filled in as the run goes, and any budget that it has ends the run too."""
     with ExitStack() as stack:
         # Torch's threads spin as they wait, so on a busy machine several are far slower than one.
         stack.enter_context(process.torch_threads(config.threads or 1))
         stack.enter_context(seeded_generators(process.global_seed(config.seed)))
         # Built and tried first, so that bad settings leave no folder behind.
-        with meter.measuring() if meter else nullcontext():
+        with meter.measuring():
             trainer = kind(config)
-        if meter:
-            meter.refuse_overspending(kind.name)
-        loop = _Loop(trainer, progress, meter)
+        meter.refuse_overspending(kind.name)
+        loop = _Loop(trainer, watching, meter)
         if ray is not None:
             loop.trainer.cluster = stack.enter_context(Workers(1, ray))
         stack.enter_context(claimed(Path(out), CONFIG_FILE))
@@ -90,12 +102,12 @@ def run_training(
 
 
 class _Loop:
-    def __init__(self, trainer: Trainer, progress: bool, meter: Meter | None) -> None:
+    def __init__(self, trainer: Trainer, watching: Watching, meter: Meter) -> None:
         if not hasattr(trainer, "rng"):
             raise TypeError(f"{trainer.name} must call super().__init__(config)")
-        self.trainer, self.config, self.progress = trainer, trainer.config, progress
+        self.trainer, self.config, self.watching = trainer, trainer.config, watching
         self.steps, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
-        self.meter = meter
+        self.meter, self.has_counted = meter, True
         self.metrics: list[Metrics] = []
         self.best = trainer.weights()
         self.state()
@@ -111,19 +123,22 @@ class _Loop:
                     f"trainer has changed: {type(error).__name__}: {error}"
                 ) from error
         folder.save_config()
-        self.validation = Validation(self.config.rules, progress=self.progress)
+        folder.prepare_kept(self.steps, self.watching.keep_checkpoints)
+        self.validation = Validation(self.config.rules, progress=self.watching.progress)
         self.events: Any = SummaryWriter(folder.path / "tensorboard", purge_step=self.steps + 1)
         stack.callback(self.events.close)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         self.bar = stack.enter_context(
-            progress_bar("Training", 1.0, self.progress, initial=self.fraction(), bar_format=layout)
+            progress_bar(
+                "Training", 1.0, self.watching.progress, initial=self.fraction(), bar_format=layout
+            )
         )
 
     def fraction(self) -> float:
         minutes, steps = self.config.minutes, self.config.steps
         by_time = self.seconds / 60 / minutes if minutes else 0.0
-        by_sowings = self.meter.fraction if self.meter else 0.0
-        return float(min(1.0, max(by_time, by_sowings, self.steps / steps if steps else 0.0)))
+        by_steps = self.steps / steps if steps else 0.0
+        return float(min(1.0, max(by_time, by_steps, self.meter.fraction)))
 
     def run(self, interrupt: threading.Event) -> Run:
         losses: Metrics = {}
@@ -163,19 +178,18 @@ class _Loop:
 
     def iterate(self, fraction: float) -> Metrics:
         name, meter = self.trainer.name, self.meter
-        spent = meter.spent if meter else 0
-        with meter.measuring() if meter else nullcontext():
+        spent = meter.spent
+        with meter.measuring():
             answer = self.trainer.iterate(fraction)
         if not (isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], dict)):
             raise TypeError(
                 f"{name}.iterate must return (steps, a dict of figures), not {answer!r}"
             )
         self.steps += whole_number(f"the steps from {name}.iterate", answer[0], 0, MAX_SEED)
-        if meter:
-            meter.steps = self.steps
-            meter.stride = max(meter.stride, meter.spent - spent)
-            meter.refuse_overspending(name)
-        losses = as_metrics(answer[1], self.metrics[0])
+        meter.steps = self.steps
+        meter.stride = max(meter.stride, meter.spent - spent)
+        meter.refuse_overspending(name)
+        losses = as_metrics(answer[1], self.reserved())
         for key, value in losses.items():
             if not math.isfinite(value):
                 raise ValueError(
@@ -183,6 +197,11 @@ class _Loop:
                     f"{self.folder.path} keeps its last checkpoint"
                 )
         return losses
+
+    def reserved(self) -> Metrics:
+        """The figures that a trainer may not log. Outside a benchmark it may count for itself."""
+        free = () if self.meter.budget else _ADDED_SINCE_RELEASE_0_1
+        return {name: value for name, value in self.metrics[0].items() if name not in free}
 
     def agent(self) -> Agent:
         return make_agent(self.trainer.policy(), rules=self.config.rules)
@@ -192,11 +211,15 @@ class _Loop:
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
             self.best = self.trainer.weights()
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
-        clocks |= {"sowings": self.meter.spent} if self.meter else {}
-        # A run from before CPU time was kept has none to go on from.
-        self.metrics.append(
-            {k: v for k, v in clocks.items() if not math.isnan(v)} | measures | losses
-        )
+        clocks["sowings"] = self.meter.spent if self.has_counted else math.nan
+        # A run from before CPU time or sowings were kept has none to go on from.
+        row = {k: v for k, v in clocks.items() if not math.isnan(v)} | measures | losses
+        if self.watching.callback is not None:
+            with seeded_generators(self.steps):  # What it draws must not change the training.
+                own = self.watching.callback(dict(row), self.agent())
+            measures |= as_metrics(own, row) if isinstance(own, Mapping) else {}
+        self.metrics.append(row | measures)
+        self.folder.keep(self.steps, self.trainer.weights)
         for group, values in (("validation", measures), ("train", losses)):
             for name, value in values.items():
                 self.events.add_scalar(f"{group}/{name}", value, self.steps)
@@ -214,7 +237,7 @@ class _Loop:
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "metrics": self.metrics,
-            "meter": dataclasses.asdict(self.meter) if self.meter else None,
+            "meter": dataclasses.asdict(self.meter) if self.has_counted else None,
             "best": as_tensors(self.best.tensors),
             "best_about": as_stored(self.best.about),
             "rng": self.trainer.rng.bit_generator.state,
@@ -225,10 +248,10 @@ class _Loop:
     def resume(self, state: dict[str, Any]) -> None:
         self.steps, self.seconds, self.metrics = state["steps"], state["seconds"], state["metrics"]
         self.cpu_seconds = state.get("cpu_seconds", math.nan)
-        if self.meter:
-            if not state.get("meter"):
-                raise ValueError("its sowings were not counted")
-            vars(self.meter).update(state["meter"])
+        self.has_counted = bool(state.get("meter"))
+        if self.meter.budget is not None and not self.has_counted:
+            raise ValueError("its sowings were not counted")
+        vars(self.meter).update(state.get("meter") or {}, budget=self.meter.budget)
         seed_generators(process.global_seed(self.config.seed, self.steps))
         if "generators" in state:
             set_generators(unflatten(state["generators"]))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from kalah_agents.jobs.clock import Clock
 from kalah_env.envs.common import sowings_played, sowings_simulated
 
 OVERDRAFT = 0.01
@@ -22,7 +23,7 @@ class Meter:
         played: Sowings in this process's environments.
         steps: The moves that the trainer says it has learnt from.
         simulated: Sowings inside the searches that are counted.
-        cpu_seconds: Of this process, on all its threads.
+        cpu_seconds: Of this process, on all its threads, without compiling.
         memory: The most bytes that the process held at the end of an iteration.
         stride: The most that one iteration has spent.
     """
@@ -50,11 +51,12 @@ class Meter:
     @contextmanager
     def measuring(self) -> Iterator[None]:
         """Add what happens inside to the totals."""
-        played, simulated, cpu = sowings_played(), sowings_simulated(), time.process_time()
-        yield
+        played, simulated, clock = sowings_played(), sowings_simulated(), Clock(time.process_time)
+        with clock.running():
+            yield
         self.played += sowings_played() - played
         self.simulated += sowings_simulated() - simulated
-        self.cpu_seconds += time.process_time() - cpu
+        self.cpu_seconds += clock.used
         self.memory = max(self.memory, psutil.Process().memory_info().rss)
 
     def refuse_overspending(self, trainer: str) -> None:

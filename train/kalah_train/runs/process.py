@@ -4,6 +4,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -11,10 +12,22 @@ from threadpoolctl import threadpool_limits
 
 from kalah_agents.jobs.signals import on_ctrl_c
 
+_may_take_a_gpu = ContextVar("may take a GPU", default=True)
+
+
+@contextmanager
+def gpu_allowed(allowed: bool) -> Iterator[None]:
+    """Unless `allowed`, the device "auto" means the CPU inside the block."""
+    token = _may_take_a_gpu.set(allowed)
+    try:
+        yield
+    finally:
+        _may_take_a_gpu.reset(token)
+
 
 def torch_device(name: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+        name = "cuda" if torch.cuda.is_available() and _may_take_a_gpu.get() else "cpu"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
         gpus = f"only {found} CUDA GPUs, counted from 0" if found else "no CUDA GPU"

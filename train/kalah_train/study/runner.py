@@ -43,21 +43,22 @@ class Training:
     config: RunConfig
     folder: Path | None
     """None on a cluster, which need not share our disk."""
-    grade: Callable[[Run, Any, bool], Row]
-    """Is given the run, its `Meter` if it had `sowings`, and whether it was resumed."""
+    grade: Callable[[Run, Meter, bool], Row]
+    """Is given the run, what it spent, and whether it was resumed."""
+    has_gpu: bool
+    """Whether one is reserved for it. Otherwise all runs at once would take the first."""
     sowings: int | None = None
     progress: bool = False
 
     def __call__(self) -> Outcome:
-        from kalah_train.runs.loop import run_training
+        from kalah_train.runs.loop import Watching, run_training
+        from kalah_train.runs.process import gpu_allowed
 
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, gpu_allowed(self.has_gpu):
             folder = self.folder or Path(scratch)
-            meter = Meter(self.sowings) if self.sowings else None
+            meter, watching = Meter(self.sowings), Watching(self.progress)
             resumed = any(folder.glob("[!.]*"))
-            run = run_training(
-                self.trainer, self.config, folder, resumed, None, self.progress, meter
-            )
+            run = run_training(self.trainer, self.config, folder, resumed, None, watching, meter)
             if run.interrupted:
                 raise KeyboardInterrupt
             files = (file for file in Path(scratch).rglob("[!.]*") if file.is_file())

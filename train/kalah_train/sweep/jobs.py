@@ -69,7 +69,7 @@ def run_sweep(
     plan = Plan(folder, kind, run_seeds, grid or {}, settings, unchanged)
     with Workers(workers, ray, gpus=gpus) as pool, folder.writing():
         sweep = _Sweep(folder, plan.finished, Runner(folder.path, pool, progress))
-        sweep.train(kind, plan.waiting, shares_disk=ray is None)
+        sweep.train(kind, plan.waiting, shares_disk=ray is None, has_gpu=gpus > 0)
         sweep.test()
         summary = sweep.summary()
         summary.write_report()
@@ -84,7 +84,9 @@ class _Sweep:
         folder.set_aside(TEST_FILE, lambda row: row["run"] not in rows, stored.TEST_KEYS)
         self._drop_outdated()
 
-    def train(self, kind: type[Trainer], waiting: dict[str, RunConfig], shares_disk: bool) -> None:
+    def train(
+        self, kind: type[Trainer], waiting: dict[str, RunConfig], shares_disk: bool, has_gpu: bool
+    ) -> None:
         """Train what is `waiting`, and regrade the runs of version 1, graded on the test set."""
         code = self.folder.header["trainers"][kind.name]["code"]
         about = {"recipe": kind.name, "trainer": kind.name, "trainer_code": code or ""}
@@ -94,7 +96,7 @@ class _Sweep:
         jobs = {name: self._grading(name, _validate) for name in old}
         for name, config in waiting.items():
             path = self.folder.path / name if shares_disk else None
-            jobs[name] = Training(kind, config, path, partial(_grade_run, self.games))
+            jobs[name] = Training(kind, config, path, partial(_grade_run, self.games), has_gpu)
         for name, grades in self.runner.run(jobs, "Sweep"):
             (self.rows[name],) = self.folder.append(RUNS_FILE, [self.planned[name] | grades])
         self._drop_outdated()

@@ -1,0 +1,79 @@
+"""Following a run: callbacks, kept checkpoints, their tournament, and curves of any figure."""
+
+import numpy as np
+import pytest
+import torch
+
+from kalah_agents import Estimate, make_agent, plot_learning_curves, read_metrics
+from kalah_agents.tournament.cycles import sure_cycles
+from kalah_env import BatchEnv, Positions, Rules
+from kalah_train import kept_checkpoints, play_checkpoints, run_sweep, train
+from tests.train.test_own_trainers import SMALL, Drift
+from tests.train.test_runs import checkpoint
+
+pytestmark = pytest.mark.usefixtures("brief")
+THRICE = SMALL | {"steps": 30, "evaluations": 3}
+
+
+def test_a_callback_hears_each_grading_adds_figures_and_changes_no_weight(tmp_path):
+    heard, openings = [], Positions.openings(50, Rules(3, 3), 3, seed=0)
+
+    def callback(row, agent):
+        heard.append((row["steps"], agent.act_batch(openings).tolist()))
+        return {"noise": torch.rand(())}
+
+    run = train(Drift, tmp_path / "a", callback=callback, keep_checkpoints=True, **THRICE)
+    train(Drift, tmp_path / "b", **THRICE)
+    networks = (checkpoint(tmp_path / name)["trainer"]["network"] for name in "ab")
+    torch.testing.assert_close(*networks, rtol=0, atol=0)
+    assert [0 <= row["noise"] < 1 for row in read_metrics(run)] == [True] * 4
+    kept = kept_checkpoints(run).items()
+    assert heard == [(n, make_agent(file).act_batch(openings).tolist()) for n, file in kept]
+    assert not kept_checkpoints(tmp_path / "b")
+
+
+def test_kept_checkpoints_play_each_other_and_lost_ones_go(tmp_path):
+    run = train(Drift, tmp_path / "run", keep_checkpoints=True, **THRICE)
+    (run.path / "checkpoints/0000000099.safetensors").touch()
+    train(Drift, run, resume=True, steps=40)
+    assert list(kept_checkpoints(run)) == [0, 10, 20, 30, 40]
+    standings = play_checkpoints(run, tmp_path / "t", games=4, workers=1)
+    assert (standings.anchor, len(standings.cross_table)) == ("0 steps", 20)
+    assert (tmp_path / "t/report.html").read_text().count("background: rgb(") == 20
+    with pytest.raises(ValueError, match="keep_checkpoints=True"):
+        play_checkpoints(tmp_path)
+
+
+def test_only_sure_cycles_are_named():
+    def table(wins, reach):
+        scores = {(a, b): Estimate(0.8, 0.8 - reach, 0.8 + reach) for a, b in wins}
+        return scores | {(b, a): Estimate(0.2, 0.2 - reach, 0.2 + reach) for a, b in wins}
+
+    wins = ["rs", "sp", "pr", "rx", "sx", "px", "xy"]
+    assert sure_cycles(table(wins, 0.05)) == [("p", "r", "s")]
+    assert sure_cycles(table(wins, 0.29)) == sure_cycles(table(wins[1:], 0.05)) == []
+
+
+def test_any_figure_is_plotted_against_counted_sowings(tmp_path):
+    def iterate(self, fraction):
+        BatchEnv(25).step(np.zeros(25, int))
+        return Drift.iterate(self, fraction)
+
+    run = train(type("Playing", (Drift,), {"iterate": iterate}), tmp_path, **THRICE)
+    (panel,) = plot_learning_curves(run, "sowings", "size").axes
+    assert panel.lines[0].get_xdata().tolist() == [25, 50, 75]
+    with pytest.raises(ValueError, match="Did you mean 'size'"):
+        plot_learning_curves(run, y=["regret", "sise"])
+
+
+def test_a_sweep_takes_no_gpu_that_it_has_not_reserved(tmp_path, monkeypatch):
+    def iterate(self, fraction):
+        return 1, {"on_gpu": self.device.type == "cuda"}
+
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("kalah_agents.jobs.generators._gpus", lambda _: {})
+    kind = type("Asking", (Drift,), {"iterate": iterate})
+    assert train(kind, tmp_path / "alone", steps=1, **SMALL).metrics[-1]["on_gpu"]
+    (run,) = run_sweep(kind, tmp_path / "s", [0], eval_games=2, workers=1, steps=1, **SMALL).runs
+    assert not read_metrics(tmp_path / "s" / run["run"])[-1]["on_gpu"]
