@@ -27,6 +27,7 @@ def sweep(
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     gpus: float = 0,
+    rules: options.RulesFlags = options.NO_RULES,
     json: options.Json = False,
 ) -> Result:
     """Train a recipe over seeds and settings, choose on validation, and test the chosen one.
@@ -45,8 +46,8 @@ def sweep(
         eval_games: Games against each rung when grading a run (default 400).
         gpus: GPUs that each run reserves on Ray; a fraction shares one.
     """
-    budget = {"minutes": minutes, "steps": steps}
-    given = {name: value for name, value in budget.items() if value is not None}
+    flags = {"minutes": minutes, "steps": steps} | vars(rules)
+    given = {name: value for name, value in flags.items() if value is not None}
     kind = trainer_class(trainer)
     return kalah_train.run_sweep(
         kind,

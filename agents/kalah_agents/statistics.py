@@ -11,6 +11,7 @@ from scipy.special import betaincinv, stdtrit
 _Z = 1.959964
 _TAIL = 0.025
 _FEW = 5  # With fewer hits or misses than this, the normal approximation covers too seldom.
+_EXACT_PAIRS = 2500  # With more pairs of runs, the exact test is slow and adds nothing.
 _UNEVENNESS = 1.15  # Counting this much more than Kish's effective sample size still covers 93%.
 
 
@@ -167,6 +168,20 @@ def probability_of_improvement(
     variances = truths * (1 - truths) * (1 + dependence) / leads.size
     plausible = np.append(truths[(truths - share) ** 2 <= _Z**2 * variances], share)
     return Estimate(share, float(plausible.min()), float(plausible.max()))
+
+
+def surely_differ(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether two sets of runs differ by more than luck gives equal recipes 5% of the time.
+
+    This is the Mann-Whitney test. Three runs that all beat three others are not enough.
+
+    >>> surely_differ([4, 5, 6], [1, 2, 3]), surely_differ([5, 6, 7, 8], [1, 2, 3, 4])
+    (False, True)
+    """
+    from scipy.stats import mannwhitneyu  # It takes a second to import.
+
+    method = "exact" if len(first) * len(second) <= _EXACT_PAIRS else "asymptotic"
+    return bool(mannwhitneyu(first, second, method=method).pvalue <= 2 * _TAIL)
 
 
 def _share(share: float, trials: float) -> Estimate:

@@ -90,17 +90,25 @@ def check_that_reports_agree(folder):
     assert csv_rows(folder / "runs.csv") == as_csv(stored["runs"])
     specs = {"score_depth_4": ".3f", "score_depth_6": ".3f", "regret": ".2f", "blunder_rate": ".1%"}
 
-    def cell(estimate, spec):
+    def cell(estimate, spec, is_alone):
         numbers = (float("inf") if x is None else x for x in (estimate or {}).values())
+        if estimate and is_alone:
+            return format(estimate["value"], spec)
         return "{} [{}, {}]".format(*(format(x, spec) for x in numbers)) if estimate else "-"
 
     expected = [
         [
             recipe + " (chosen)" * (recipe in stored["best"]),
             str(sum(run["recipe"] == recipe for run in stored["runs"])),
-            *(cell(estimates.get(measure), spec) for measure, spec in specs.items()),
+            *(
+                cell(
+                    estimates.get(m), spec, len({r[m] for r in runs if r["recipe"] == recipe}) == 1
+                )
+                for m, spec in specs.items()
+            ),
         ]
-        for recipe, estimates in [*stored["recipes"].items(), *stored["test"].items()]
+        for part, runs in (("recipes", stored["runs"]), ("test", stored["test_runs"]))
+        for recipe, estimates in stored[part].items()
     ]
     assert sorted(page_rows(folder)) == sorted(expected)
 

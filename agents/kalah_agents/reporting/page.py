@@ -4,7 +4,9 @@ Names never go into pictures here: as text they wrap, and the reader's own fonts
 """
 
 import base64
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,8 @@ GRADE_MEANINGS = {
     "Score": "Points a game: 1 for a win, a half for a draw and 0 for a loss.",
 }
 """What the common measures mean, for a page's `Facts`."""
+# In a name, these would turn round the text that follows it.
+_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 class Facts(NamedTuple):
@@ -37,11 +41,15 @@ class Facts(NamedTuple):
 
 
 class Intervals(NamedTuple):
-    """A chart with a dot and a bar for each of `estimates`; the axis has the format `spec`."""
+    """A chart with a dot and a bar for each of `estimates`; the axis has the format `spec`.
+
+    Its decimals are those that the ticks need. The rows in `own` stand out.
+    """
 
     title: str
     estimates: Mapping[str, Any]
     spec: str
+    own: Collection[str] = ()
 
 
 class Curves(NamedTuple):
@@ -67,7 +75,7 @@ def write_page(path: Path, title: str, summary: str, sections: Sequence[Section]
         line_style=plots.line_style,
         version=__version__,
     )
-    write_atomically(path, page)
+    write_atomically(path, _DIRECTION_MARKS.sub("\ufffd", page))
 
 
 def describe_rules(rules: Rules) -> str:
@@ -92,9 +100,12 @@ def _chart(part: Intervals) -> dict[str, Any]:
         return round(100 * (min(max(number, least), most) - least) / (most - least), 1)
 
     ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(least, most)
+    step = (ticks[1] - ticks[0]) * (100 if part.spec.endswith("%") else 1)
+    decimals = max(0, math.ceil(-math.log10(step) - 1e-9))
+    spec = part.spec.replace(".0", f".{decimals}")
     return {
         "rows": {name: list(map(place, estimate)) for name, estimate in known.items()},
-        "ticks": {format(t, part.spec): place(t) for t in ticks if least <= t <= most},
+        "ticks": {format(t, spec): place(t) for t in ticks if least <= t <= most},
     }
 
 

@@ -10,6 +10,11 @@ RESULT_VERSION = 1
 """The format version of a result's `to_dict()`, which `--json` prints."""
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 run" or "2,000 runs"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 class Table(NamedTuple):
     """A `title`, a `header` of column names, and `rows` whose first cell names them.
 

@@ -15,6 +15,7 @@ from kalah_agents.reporting.page import (
     write_page,
 )
 from kalah_agents.reporting.plots import draw_estimates, new_figure
+from kalah_agents.reporting.tables import counted
 from kalah_agents.tournament.standings import Standings
 
 _MEANINGS = {
@@ -75,8 +76,9 @@ def _what_was_played(standings: Standings) -> dict[str, str]:
     facts = {
         "Game": describe_rules(standings.rules),
         "Pairings": (
-            f"Every two agents play {standings.games:,} games: each of the same "
-            f"{standings.games // 2:,} openings once from each seat. The seed is {standings.seed}."
+            f"Every two agents play {standings.games:,} games: "
+            f"{counted(standings.games // 2, 'opening')}, once from each seat. The openings are "
+            f"the same for all, and the seed is {standings.seed}."
         ),
         "Openings": (
             f"{'Positions that the organiser chose' if isinstance(openings, int) else kind}; "

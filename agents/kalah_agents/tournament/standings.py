@@ -125,10 +125,15 @@ class Standings(Tabular):
         if self.lead is None:
             return "No agents are rated."
         first, second = (entry.name for entry in self.entries[:2])
-        how_surely = "The games do not settle which of the two is stronger."
+        if round(self.lead.value) == 0:
+            said = f"{first} and {second} share first place."
+        else:
+            said = f"{first} ranks first. Its lead over {second} is {self.lead:+.0f} Elo."
+        if set(self.failures) - set(self.unranked.values()):
+            return f"Provisional, as some pairings are yet to be played: {said}"
         if self.lead.low > 0:
-            how_surely = "That lead is more than chance would explain."
-        return f"{first} ranks first. Its lead over {second} is {self.lead:+.0f} Elo. {how_surely}"
+            return f"{said} That lead is more than chance would explain."
+        return f"{said} The games do not settle which of the two is stronger."
 
     def tables(self) -> list[Table]:
         """The ranking, then the cross table in as many parts as it needs."""
@@ -218,6 +223,8 @@ def standings_of(folder: ResultFolder, ledger: Ledger) -> Standings:
         )
     entries.sort(key=lambda entry: -entry.rating.value if entry.rating else np.inf)
     unranked = {e.name: f"No finished games link it to {anchor}." for e in entries if not e.rating}
+    if anchor in unranked:
+        unranked[anchor] = "It has finished no games against an agent that is still in."
     return Standings(
         Rules(**header["rules"]),
         header["games"],

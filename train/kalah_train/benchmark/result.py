@@ -1,6 +1,7 @@
 """A method beside the baselines of its task."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +11,14 @@ from matplotlib.figure import Figure
 
 from kalah_agents.reporting.page import Curves, Intervals, Section
 from kalah_agents.reporting.plots import Log, plot_logs
-from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.statistics import probability_of_improvement, shown
+from kalah_agents.reporting.tables import Table, Tabular, counted
+from kalah_agents.statistics import probability_of_improvement, shown, surely_differ
 from kalah_train.benchmark import tables
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, CLASSES, MEASURES, Entry
 from kalah_train.benchmark.explanation import meanings, what_was_run
 from kalah_train.benchmark.tasks import Task
-from kalah_train.study.summary import Estimates, plain, write_report
+from kalah_train.runs.settings import is_same_trainer
+from kalah_train.study.summary import Estimates, charted, listed, plain, write_report
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,16 +95,11 @@ class BenchmarkResult(Tabular):
         )
         said = [
             f"On the {self.split} positions of {self.task.name}, the blunder rate of "
-            f"{self.entry.trainer} is {rates}, over {runs} run{'s' if runs > 1 else ''}."
+            f"{self._name()} is {rates}, over {counted(runs, 'run')}."
         ]
-        standings: dict[str, list[str]] = {}
-        for name, chances in self.improvements().items():
-            _, low, high = chances["blunder_rate"]
-            words = "ahead of" if low > 0.5 else "behind" if high < 0.5 else "not told apart from"
-            standings.setdefault(words, []).append(name)
-        if standings:
-            parts = (f"{words} {', '.join(names)}" for words, names in standings.items())
-            said.append(f"Bare, among the baselines, it is {'; '.join(parts)}.")
+        for agent_class in self.estimates():
+            if standing := self._standing(agent_class):
+                said.append(f"{tables.CLASS_WORDS[agent_class].capitalize()}, it is {standing}.")
         if any(run["leak"] for run in self.entry.runs):
             said.append("Do not trust these figures: the test positions seem to have leaked.")
         return " ".join(said)
@@ -137,19 +134,39 @@ class BenchmarkResult(Tabular):
             f"{label}, {tables.CLASS_WORDS[name]}": estimate
             for name in CLASSES
             for label, entry in self._entries().items()
-            if (estimate := entry.estimate(self._column(name, "blunder_rate")))
+            if (estimate := charted(entry.runs, self._column(name, "blunder_rate")))
         }
+        own = [label for label in chart if not label.startswith("baseline ")]
         sections: list[Section] = [
             *self.warnings(),
             *self._tables(),
-            Intervals(f"Blunder rate on the {self.split} positions", chart, ".0%"),
+            Intervals(f"Blunder rate on the {self.split} positions", chart, ".0%", own),
             Curves("Bare, on validation: interquartile means", self._logs(), "sowings"),
             tables.each_run(self.entry, self.split),
             what_was_run(self.task, self.entry, self.baselines),
             meanings(self.task),
         ]
-        title = f"{self.entry.trainer} on {self.task.name}"
+        title = f"{self._name()} on {self.task.name}"
         write_report(self.folder, self.to_dict(), rows, title, self.verdict(), sections)
+
+    def _name(self) -> str:
+        """The trainer, and whatever sets it apart from a baseline of the same trainer."""
+        entry = self.entry
+        for baseline in self.baselines.values():
+            if is_same_trainer(baseline.trainer, entry.trainer):
+                theirs = baseline.settings
+                own = {name: v for name, v in entry.settings.items() if theirs.get(name, v) != v}
+                return f"{entry.trainer} ({listed(own)})" if own else entry.trainer
+        return entry.trainer
+
+    def _standing(self, agent_class: str) -> str:
+        column, groups = self._column(agent_class, "blunder_rate"), defaultdict(list)
+        for name, chances in self.improvements(agent_class).items():
+            words = "ahead of" if chances["blunder_rate"].value > 0.5 else "behind"
+            if not surely_differ(self.entry.values(column), self.baselines[name].values(column)):
+                words = "not told apart from"
+            groups[words].append(f"baseline {name}")
+        return "; ".join(f"{words} {', '.join(names)}" for words, names in groups.items())
 
     def _column(self, agent_class: str, measure: str) -> str:
         return f"{self.split}_{agent_class}_{measure}"
@@ -157,7 +174,7 @@ class BenchmarkResult(Tabular):
     def _entries(self) -> dict[str, Entry]:
         marks = {"self-reported": "self_reported", "leak": "leak"}
         notes = [mark for mark, key in marks.items() if any(run[key] for run in self.entry.runs)]
-        label = self.entry.trainer + (f" ({', '.join(notes)})" if notes else "")
+        label = self._name() + (f" ({', '.join(notes)})" if notes else "")
         shipped = {f"baseline {name}": entry for name, entry in self.baselines.items()}
         return ({label: self.entry} if self.entry.runs else {}) | shipped
 
@@ -170,11 +187,11 @@ class BenchmarkResult(Tabular):
         found = [tables.grades(entries, self.task, self.split, name) for name in CLASSES]
         measures = tables.measures_on(self.split)
         chances = [
-            [f"{name}, {tables.CLASS_WORDS[agent_class]}"]
+            [f"against baseline {name}, {tables.CLASS_WORDS[agent_class]}"]
             + [shown(each.get(measure), ".0%") for measure in measures]
             for agent_class in CLASSES
             for name, each in self.improvements(agent_class).items()
         ]
-        title = f"The chance that a run of {self.entry.trainer} beats one of a baseline"
+        title = f"The chance that a run of {self._name()} beats one of a baseline"
         found.append(Table(title, ["baseline", *(t for t, _ in measures.values())], chances))
         return [table for table in (*found, tables.costs(entries, self.task)) if table.rows]

@@ -36,12 +36,18 @@ def grades(entries: Mapping[str, Entry], task: Task, split: str, agent_class: st
 
 def costs(entries: Mapping[str, Entry], task: Task) -> Table:
     """What a run of each of `entries` spent on training."""
-    rows = [
-        [name] + [f"{e.value:,.0f}" if (e := entry.estimate(cost)) else "-" for cost in _COSTS]
-        for name, entry in entries.items()
-    ]
-    title = f"What a run spent, of a budget of {task.sowings:,} sowings"
+    rows = [[name] + [_cost(entry, cost) for cost in _COSTS] for name, entry in entries.items()]
+    title = (
+        f"What a run spent, of a budget of {task.sowings:,} sowings. "
+        "The baselines' seconds and memory are from another machine"
+    )
     return Table(title, ["method", *_COSTS.values()], rows)
+
+
+def _cost(entry: Entry, column: str) -> str:
+    if (spent := entry.estimate(column)) is None:
+        return "-"
+    return f"{spent.value:.3g}" if spent.value < 100 else f"{spent.value:,.0f}"
 
 
 def each_run(entry: Entry, split: str) -> Table:

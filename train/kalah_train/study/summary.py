@@ -9,7 +9,7 @@ from kalah_agents import Estimate
 from kalah_agents.jobs.journal import Row, write_csv, write_json
 from kalah_agents.reporting.page import GRADE_MEANINGS, Section, write_page
 from kalah_agents.reporting.tables import Table
-from kalah_agents.statistics import interquartile_mean, shown
+from kalah_agents.statistics import interquartile_mean
 
 Estimates = dict[str, dict[str, Estimate]]
 Columns = Mapping[str, tuple[str, str]]
@@ -18,10 +18,13 @@ Columns = Mapping[str, tuple[str, str]]
 MEANINGS = {
     "Blunders": GRADE_MEANINGS["Blunder rate"],
     "Regret": GRADE_MEANINGS["Regret"],
-    "Interquartile mean": "The mean of the runs without the best and the worst quarter.",
+    "Interquartile mean": (
+        "The mean of the runs without the best and the worst quarter. With fewer than four runs, "
+        "none is left out."
+    ),
     "[low, high]": (
         "A 95% interval: where the figure may lie with other seeds, on the same positions and "
-        "openings. One run, or equal ones, bound nothing, and get the measure's whole range."
+        "openings. One run, or equal ones, give no interval."
     ),
 }
 """The terms that every study's page explains."""
@@ -47,10 +50,24 @@ def plain(estimates: Estimates) -> dict[str, Any]:
 def table(title: str, kind: str, groups: Mapping[str, Sequence[Row]], columns: Columns) -> Table:
     """A row of estimates for each of the named `groups` of runs, which are of this `kind`."""
     rows = [
-        [name, len(runs), *(shown(estimate(runs, c), spec) for c, (_, spec) in columns.items())]
+        [name, len(runs), *(_cell(runs, c, spec) for c, (_, spec) in columns.items())]
         for name, runs in groups.items()
     ]
     return Table(title, [kind, "runs", *(words for words, _ in columns.values())], rows)
+
+
+def _cell(runs: Sequence[Row], column: str, spec: str) -> str:
+    if (found := estimate(runs, column)) is None:
+        return "-"
+    return format(found if len(set(values(runs, column))) > 1 else found.value, spec)
+
+
+def charted(runs: Sequence[Row], column: str) -> Estimate | None:
+    """`estimate` for a chart. Runs that give no interval are a dot, not a bar across the axis."""
+    found = estimate(runs, column)
+    if found is None or len(set(values(runs, column))) > 1:
+        return found
+    return Estimate(found.value, found.value, found.value)
 
 
 def listed(settings: Row) -> str:

@@ -37,6 +37,7 @@ def what_was_trained(runs: Sequence[Row]) -> Facts:
         "Trainer": ", ".join(trainers),
         "Game": " ".join(map(describe_rules, games)),
         "Budget of a run": "; ".join(dict.fromkeys(map(_budget, runs))),
+        "Steps trained": _trained(runs),
         "Seeds": ", ".join(map(str, sorted({run["seed"] for run in runs}))),
         "Grading": f"{runs[0]['eval_games']:,} games against each depth. "
         + " ".join(map(_positions, games)),
@@ -52,6 +53,12 @@ def what_was_trained(runs: Sequence[Row]) -> Facts:
 def _budget(run: Row) -> str:
     parts = (f"{run[unit]:,} {unit}" for unit in ("steps", "minutes") if run.get(unit))
     return " or ".join(parts)
+
+
+def _trained(runs: Sequence[Row]) -> str:
+    fewest, most = (extreme(run["trained_steps"] for run in runs) for extreme in (min, max))
+    span = f"{most:,}" if fewest == most else f"From {fewest:,} to {most:,}"
+    return f"{span}. A run finishes its last iteration, so it can pass its budget."
 
 
 def _positions(rules: Rules) -> str:

@@ -11,8 +11,8 @@ from kalah_agents import plot_learning_curves, read_metrics
 from kalah_agents.jobs.journal import Row
 from kalah_agents.reporting.page import Curves, Intervals, Section
 from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.statistics import interquartile_mean, probability_of_improvement
-from kalah_train.study.summary import Estimates, estimate, plain, table, write_report
+from kalah_agents.statistics import interquartile_mean, probability_of_improvement, surely_differ
+from kalah_train.study.summary import Estimates, charted, estimate, plain, table, write_report
 from kalah_train.sweep.explanation import MEANINGS, what_was_trained
 from kalah_train.sweep.rows import SWEEP_VERSION, rules_in
 
@@ -87,7 +87,7 @@ class SweepSummary(Tabular):
                 f"The best recipe{game}, by {measure} on validation, is {best}. The chance that a "
                 f"run of it beats one of the next, {second}, is {chance:.0%}.",
                 "That is more than luck would explain."
-                if chance.low > 0.5
+                if chance.value > 0.5 and surely_differ(ours, theirs)
                 else "These runs do not settle which of the two is better.",
             ]
         return " ".join(sentences) or "No run has finished."
@@ -100,15 +100,15 @@ class SweepSummary(Tabular):
         """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
         sections: list[Section] = [*self._tables(), *self._remarks()]
         if self.runs:
-            groups, estimates = _by_recipe(self.runs), self.estimates()
+            groups = _by_recipe(self.runs)
             measure = "regret" if self._by_regret() else "score_depth_4"
             logs = {
                 r: [read_metrics(self.folder / run["run"]) for run in groups[r]]
                 for r in self._order()
             }
-            chart = {recipe: estimates[recipe][measure] for recipe in self._order()}
+            chart = {recipe: charted(groups[recipe], measure) for recipe in self._order()}
             sections += [
-                Intervals(f"On validation: {_COLUMNS[measure][0]}", chart, "g"),
+                Intervals(f"On validation: {_COLUMNS[measure][0]}", chart, "g", self.best),
                 Curves(
                     "Learning curves on validation: the interquartile mean of each recipe", logs
                 ),
