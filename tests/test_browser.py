@@ -360,7 +360,7 @@ def test_a_lost_kernel_is_noticed_and_the_moves_can_be_copied(lab, ending, tmp_p
 
 @slow
 def test_an_untrusted_notebook_shows_its_boards(lab, tmp_path):
-    lab.open(nbformat.read(ROOT / "notebooks/1-rules.ipynb", as_version=4))
+    lab.open(nbformat.read(ROOT / "notebooks/01-rules.ipynb", as_version=4))
     expect(lab.page.locator(".jp-OutputArea img").first).to_be_visible()
     expect(lab.page.locator(".jp-OutputArea", has_text="Board.parse")).to_have_count(0)
     lab.photograph(tmp_path / "untrusted")

@@ -23,7 +23,7 @@ def code_cells(notebook):
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem != "1-rules"))
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem != "01-rules"))
         for path in NOTEBOOKS
     ],
 )
