@@ -15,6 +15,7 @@ from kalah_env.pictures.svg import draw_svg
 from kalah_env.pictures.text import draw_text
 from kalah_env.position_text import read_position
 from kalah_env.rules import LETTERS, MAX_SEEDS, SIDES, Rules, rules_or_default
+from kalah_env.usage import TOTAL
 
 Move = SupportsIndex | str
 
@@ -154,10 +155,10 @@ class Board:
 
     def action(self, move: Move) -> int:
         """The action for a pit number or letter. Raises `IllegalMoveError` unless it is legal."""
-        if self.is_over:
+        if not (own := self._state[0]):
             raise IllegalMoveError("the game is over")
         pit = self._pit_named(move) if isinstance(move, str) else pit_number(move, self._rules.pits)
-        if not self._state[0] >> 8 * pit & 255:
+        if not own >> 8 * pit & 255:
             legal = ", ".join(f"{self.letter(each)} ({each})" for each in self.legal_actions)
             raise IllegalMoveError(f"pit {self.letter(pit)} ({pit}) is empty; choose from {legal}")
         return pit
@@ -165,6 +166,7 @@ class Board:
     def play(self, move: Move) -> Board:
         """The position after `move`: an action, counted from 0, or a pit's letter."""
         rules = self._rules
+        TOTAL.simulated += 1  # Not through `count_simulated`, as a call would slow this by 5%.
         return board_of(rules, sowing.play(rules.packed, self._state, self.action(move)))
 
     def explain(self, move: Move) -> Sowing:

@@ -13,6 +13,7 @@ from kalah_env.checks import IllegalMoveError, optional_seed, whole_number
 from kalah_env.engine import batch
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Floats, Ints
 from kalah_env.rules import Rules, rules_or_default
+from kalah_env.usage import count_search, count_simulated
 
 MAX_GAMES = 1 << 24
 MAX_OPENING_SOWINGS = 200
@@ -132,10 +133,8 @@ class Positions:
 
     def play(self, actions: ArrayLike) -> Positions:
         """The positions after one legal action in each game: `actions` has shape (n,)."""
-        pits, _ = checked_actions(self.rules, self.packed, actions, allow_empty=False)
-        result = np.empty_like(self.packed)
-        batch.play_all(self.rules.packed, self.packed, pits, result)
-        return positions_of(self.rules, result)
+        count_simulated(len(self))
+        return after_moves(self, actions)
 
     def __len__(self) -> int:
         return int(self.packed.shape[1])
@@ -183,6 +182,22 @@ def positions_of(rules: Rules, games: Ints) -> Positions:
     positions = object.__new__(Positions)
     positions.rules, positions.packed = rules, games
     return positions
+
+
+def after_moves(positions: Positions, actions: ArrayLike) -> Positions:
+    """`Positions.play` for the moves of real games, which the caller counts as played."""
+    pits, _ = checked_actions(positions.rules, positions.packed, actions, allow_empty=False)
+    result = np.empty_like(positions.packed)
+    batch.play_all(positions.rules.packed, positions.packed, pits, result)
+    return positions_of(positions.rules, result)
+
+
+def count_look_ahead(name: str, positions: Positions, depth: int) -> None:
+    """Count a compiled search of these `positions`. At depth 1 it tries each legal move once."""
+    if depth == 1:
+        count_simulated(int(np.count_nonzero(positions.action_mask)))
+    else:
+        count_search(name, len(positions))
 
 
 def live_positions(boards: Positions | Iterable[Board], rules: Rules | None = None) -> Positions:

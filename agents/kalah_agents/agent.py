@@ -14,6 +14,7 @@ from kalah_env.board import checked_board
 from kalah_env.checks import optional_seed
 from kalah_env.engine.batch import Bools, Ints, sample
 from kalah_env.positions import checked_actions, live_positions
+from kalah_env.usage import count_oracle
 
 Doubles = NDArray[np.float64]
 
@@ -69,6 +70,8 @@ class Agent(ABC):
     """Whether it looks further ahead than the result of each of its moves."""
     timed = False
     """Whether its answers depend on the clock."""
+    oracle: str | None = None
+    """What it knows without a user having taught it, for `kalah_env.counting`."""
     ours = False
     """Whether its class is part of kalah-env. A subclass does not inherit this."""
 
@@ -173,6 +176,8 @@ class Agent(ABC):
 
     def _playable(self, boards: Positions | Iterable[Board]) -> Positions:
         """`boards`, checked to be unfinished and of rules that it plays."""
+        if self.oracle:
+            count_oracle(self.oracle)
         positions = boards if isinstance(boards, Positions) else Positions(boards)
         if self.rules not in (None, positions.rules) and also_plays(self, positions.rules):
             return live_positions(positions)

@@ -12,8 +12,9 @@ from kalah_env.board import Board, board_of, pit_number, view_of
 from kalah_env.checks import suggesting_settings
 from kalah_env.engine.batch import step_one
 from kalah_env.envs import common
-from kalah_env.envs.common import IllegalMove, RenderMode, Reward, count_sowings
+from kalah_env.envs.common import IllegalMove, RenderMode, Reward
 from kalah_env.rules import Rules
+from kalah_env.usage import count_sowings
 
 AGENTS = ("player_0", "player_1")
 _SEATS = {agent: seat for seat, agent in enumerate(AGENTS)}

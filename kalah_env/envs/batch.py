@@ -14,7 +14,7 @@ from kalah_env.board import Board
 from kalah_env.checks import suggesting_settings, whole_number
 from kalah_env.engine import batch
 from kalah_env.engine.batch import Ints
-from kalah_env.envs.common import IllegalMove, Reward, Scoring, count_sowings, requested_board
+from kalah_env.envs.common import IllegalMove, Reward, Scoring, requested_board
 from kalah_env.envs.recycler import Recycler
 from kalah_env.positions import (
     MAX_GAMES,
@@ -27,6 +27,7 @@ from kalah_env.positions import (
     sowing_range,
 )
 from kalah_env.rules import Rules, rules_or_default
+from kalah_env.usage import count_sowings
 
 Array = TypeVar("Array")
 Starts = Positions | Iterable[Board] | None

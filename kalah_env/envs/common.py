@@ -22,40 +22,6 @@ Reward = Literal["outcome", "seeds"]
 IllegalMove = Literal["forfeit", "raise"]
 Seat = Literal["south", "north", "random", 0, 1]
 
-_sowings = _simulated = 0
-
-
-def sowings_played() -> int:
-    """The moves made so far in all environments of this process, by learners and opponents alike.
-
-    Forfeits count, and so does our trainers' self-play. Random opening sowings and look-ahead
-    do not.
-
-    >>> from kalah_env import BatchEnv
-    >>> before, batch = sowings_played(), BatchEnv(100)
-    >>> _ = batch.step(batch.sample_actions())
-    >>> sowings_played() - before
-    100
-    """
-    return _sowings
-
-
-def count_sowings(sowings: int) -> None:
-    """Add to `sowings_played`."""
-    global _sowings
-    _sowings += sowings
-
-
-def sowings_simulated() -> int:
-    """The moves that `TreeSearch` and the `td` trainer's look-ahead have tried in this process."""
-    return _simulated
-
-
-def count_simulated(sowings: int) -> None:
-    """Add to `sowings_simulated`."""
-    global _simulated
-    _simulated += sowings
-
 
 @dataclass
 class Scoring:

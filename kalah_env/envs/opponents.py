@@ -8,8 +8,9 @@ import numpy as np
 from kalah_env.checks import positive_number
 from kalah_env.engine.batch import PLAYER, Ints
 from kalah_env.engine.versus import RANDOM
-from kalah_env.positions import positions_of
+from kalah_env.positions import after_moves, positions_of
 from kalah_env.rules import Rules
+from kalah_env.usage import count_opponent
 
 
 class Opponent(NamedTuple):
@@ -25,11 +26,13 @@ class Opponent(NamedTuple):
     def take_turns(self, rules: Rules, games: Ints, waiting: Ints) -> int:
         """Play its whole turn, in place, in the games `waiting`, and count the sowings."""
         if self.compiled:
-            return int(self.agent.compiled_turns(rules, games, waiting))
+            sowings = int(self.agent.compiled_turns(rules, games, waiting))
+            count_opponent(self.agent.name, sowings)
+            return sowings
         states, sowings = games[: PLAYER + 1], 0
         while waiting.size:
             before = positions_of(rules, states.take(waiting, axis=1))
-            after = before.play(self.agent.answer(before)).packed
+            after = after_moves(before, self.agent.answer(before)).packed
             states[:, waiting] = after
             sowings += waiting.size
             waiting = waiting[after[PLAYER] == before.packed[PLAYER]]

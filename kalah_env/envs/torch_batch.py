@@ -13,9 +13,10 @@ from torch import Tensor
 
 from kalah_env.checks import optional_seed, suggesting_settings, whole_number
 from kalah_env.envs.batch import Starts, Step, starting_positions
-from kalah_env.envs.common import Reward, Scoring, count_sowings
+from kalah_env.envs.common import Reward, Scoring
 from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range
 from kalah_env.rules import Rules, rules_or_default
+from kalah_env.usage import count_sowings
 
 _WHOLE_NUMBERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _MOST_OPENINGS, _STEPS_PER_STOCK = 65_536, 64

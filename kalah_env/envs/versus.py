@@ -12,7 +12,7 @@ from kalah_env.engine import batch
 from kalah_env.engine import versus as engine
 from kalah_env.engine.batch import OWN, PLAYER, Bools, Bytes, Floats, Ints
 from kalah_env.engine.versus import FORFEITED, MIX, OPPONENT, RANDOM, SEAT, STREAM
-from kalah_env.envs.common import Scoring, count_sowings
+from kalah_env.envs.common import Scoring
 from kalah_env.envs.opponents import Opponent, read_mix, roster_of
 from kalah_env.positions import (
     MAX_GAMES,
@@ -24,6 +24,7 @@ from kalah_env.positions import (
     sowing_range,
 )
 from kalah_env.rules import Rules, seat_number
+from kalah_env.usage import count_sowings
 
 _SEATS = ("south", "north", "random")
 _RESTART_ATTEMPTS = 200

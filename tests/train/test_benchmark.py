@@ -13,8 +13,7 @@ from kalah_agents import Encoder, TreeSearch, evaluate
 from kalah_agents.grading.grades import Answers
 from kalah_agents.grading.leak import leak_warning
 from kalah_agents.suites.suite import SolvedPositions
-from kalah_env import BatchEnv
-from kalah_env.envs.common import sowings_played, sowings_simulated
+from kalah_env import BatchEnv, counting, sowings_played
 from kalah_train import (
     TASKS,
     AlphaZero,
@@ -174,15 +173,15 @@ def test_overspending_is_refused_and_uncounted_play_is_marked(tmp_path):
 def test_our_self_play_is_counted():
     rules = {"pits": 4, "seeds": 3}
     trainer = AlphaZero(AlphaZeroConfig(**rules, games=5, rollout=3, width=8, batch_size=8))
-    played, simulated = sowings_played(), sowings_simulated()
-    trainer.iterate(0)
-    assert (sowings_played() - played, sowings_simulated() - simulated) == (15, 15 * 8)
+    with counting() as used:
+        trainer.iterate(0)
+    assert (used.played, used.simulated) == (15, 15 * 8)
 
     # Kalah(1,1) is one sowing long, and it is the only move to try.
     trainer = TDTrainer(TDConfig(pits=1, seeds=1, groups=16, opening_sowings=0))
-    played, simulated = sowings_played(), sowings_simulated()
-    steps, _ = trainer.iterate(0)
-    assert sowings_played() - played == sowings_simulated() - simulated == steps == 512
+    with counting() as used:
+        steps, _ = trainer.iterate(0)
+    assert used.played == used.simulated == steps == 512
 
 
 def fitted_to(solved):

@@ -12,7 +12,7 @@ from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
 from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_agents.loading.logits import at_temperature
-from kalah_agents.models.weights import WEIGHTS_FILE
+from kalah_agents.models.weights import SHIPPED, SHIPPED_WEIGHTS, WEIGHTS_FILE
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
@@ -20,7 +20,6 @@ AgentLike = Any
 """An agent string or path, an Agent, a function, an object, an SB3 model or a torch module."""
 
 MAX_SPEC_LENGTH = 1000
-_SHIPPED = Path(__file__).parents[1] / "data"
 _WHOLE_NUMBER = r"-?[0-9][0-9_]{0,17}", lambda text: int(text.replace("_", ""))
 _OPTION_FORMS: dict[str, tuple[str, Any]] = {
     "value": (".+", str),
@@ -167,8 +166,9 @@ def _built_in(text: str) -> Agent:
             stacklevel=4,
         )
     if built_in.factory is None:
-        agent = agent_from_file(_SHIPPED / f"{name}.safetensors", options, None, False)
+        agent = agent_from_file(SHIPPED / f"{name}.safetensors", options, None, False)
         given = {key: str(value).removesuffix(".0") for key, value in options.items() if value}
+        agent.oracle = SHIPPED_WEIGHTS
         agent.name = name + "".join(f":{key}={value}" for key, value in given.items())
         return agent
     module, factory = built_in.factory.split(":")

@@ -16,10 +16,13 @@ from kalah_agents.search.alphabeta import BEST_PIT, DEEPEST, DEPTH_DONE
 from kalah_env import Positions, Rules
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.engine.batch import OTHER, OWN, Ints
+from kalah_env.positions import count_look_ahead
+from kalah_env.usage import count_oracle, count_search
 
 MAX_DEPTH = 20
 MAX_MS = 2000
 
+_SEARCH = "a search over look-up tables"
 _FIRST_NODES = 100
 _SHARE_OF_TIME_LEFT = 0.6
 _AIM = 0.95  # Of the time allowed; the rest is for the calls around the search.
@@ -78,6 +81,7 @@ class TableAgent(_TableSearch):
 
     def choose(self, positions: Positions) -> Ints:
         """The best action, shape (n,), in each of n `positions`."""
+        count_look_ahead(_SEARCH, positions, self.depth)
         actions = np.empty(len(positions), np.int64)
         rules, tables = positions.rules.packed, self.network.tables
         with self._lock:
@@ -88,6 +92,9 @@ class TableAgent(_TableSearch):
 
     def compiled_turns(self, rules: Rules, games: Ints, waiting: Ints) -> int:
         """As an environment's opponent, play whole turns in place; counts sowings (internal)."""
+        count_search(_SEARCH, waiting.size)  # Learnt tables are no part of the environment.
+        if self.oracle:
+            count_oracle(self.oracle)
         play = partial(alphabeta.take_turns, rules.packed, self.network.tables, self._state, games)
         with self._lock:
             return sum(play(waiting[part], self.depth) for part in self._parts(waiting.size))
@@ -115,6 +122,7 @@ class TimedTableAgent(_TableSearch):
 
     def choose(self, positions: Positions) -> Ints:
         """The best action found in time, shape (n,), in each of n `positions`."""
+        count_search(_SEARCH, len(positions))
         with self._lock:
             rows = positions.packed[[OWN, OTHER]].T.tolist()
             return np.array([self._best_pit(own, other) for own, other in rows], np.int64)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from numpy.typing import NDArray
 from kalah_env import Rules
 from kalah_env.envs.common import ENV_VERSION
 from kalah_env.files import PathLike, check_size, check_version, write_atomically
+from kalah_env.usage import count_oracle
 
 WEIGHTS_VERSION = 3
 WEIGHTS_FILE = "weights.safetensors"
 MAX_WEIGHTS_BYTES = 1 << 30
 
 NETWORK, NTUPLE, USER = "network", "ntuple", "user"
+SHIPPED = Path(__file__).resolve().parents[1] / "data"
+SHIPPED_WEIGHTS = "shipped weights"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,8 @@ class Weights:
     def load(cls, path: PathLike) -> Weights:
         """Read the file at `path`."""
         check_size(path, MAX_WEIGHTS_BYTES)
+        if Path(path).resolve().parent == SHIPPED:
+            count_oracle(SHIPPED_WEIGHTS)
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 about = json.loads((file.metadata() or {})["kalah"])

@@ -18,6 +18,7 @@ from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, State, pick, play, seeds_in
 from kalah_env.engine.versus import next_key, opponent_to_move, sow_in
 from kalah_env.positions import live_positions
+from kalah_env.usage import count_search
 
 MAX_SIMULATIONS = 1_000_000
 _EXPLORATION = 1.4
@@ -193,6 +194,7 @@ class MctsAgent(Agent):
     def choose(self, positions: Positions) -> Ints:
         """The most visited action, shape (n,), in each of n `positions`."""
         rules = live_positions(positions).rules  # A finished root would never be left.
+        count_search(f"mcts:sims={self.sims}", len(positions))
         half, arrays = rules.total_seeds // 2, self._arrays(rules)
         actions = [
             _search(rules.packed, half, board.packed, self.sims, self._key(), *arrays)

@@ -12,7 +12,7 @@ from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel, recursive
 from kalah_env.engine.sowing import PITS, PackedRules, Row, move, seeds_in
 from kalah_env.engine.versus import next_key, opponent_to_move, sow_in
-from kalah_env.positions import live_positions
+from kalah_env.positions import count_look_ahead, live_positions
 
 MAX_DEPTH = 20
 ILLEGAL = -1000
@@ -134,6 +134,7 @@ def minimax_values(positions: Positions, depth: int) -> Ints:
 
     An empty pit gets `ILLEGAL` or less.
     """
+    count_look_ahead(f"minimax:depth={depth}", positions, depth)
     swings = np.full((len(positions), positions.rules.pits), 2 * ILLEGAL, np.int64)
     _score_moves(positions.rules.packed, positions.packed, depth, _UNBOUNDED, swings)
     swings += positions.margin(positions.player)[:, None]
@@ -160,6 +161,7 @@ class MinimaxAgent(Agent):
 
     def choose(self, positions: Positions) -> Ints:
         """A best action, shape (n,), in each of n `positions`."""
+        count_look_ahead(f"minimax:depth={self.depth}", positions, self.depth)
         actions = np.empty(len(positions), np.int64)
         for part in self._parts(actions.size):
             games = np.ascontiguousarray(positions.packed[:, part])

@@ -13,9 +13,11 @@ from kalah_agents.search.puct import SearchResult, SearchSettings
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, positive_number, whole_number
 from kalah_env.engine.batch import Ints
-from kalah_env.envs.common import count_simulated
 from kalah_env.positions import live_positions
 from kalah_env.rules import rules_or_default
+from kalah_env.usage import count_search, count_simulated
+
+TREE_SEARCH = "TreeSearch"
 
 
 class TreeSearch(Agent):
@@ -76,6 +78,7 @@ class TreeSearch(Agent):
             return SearchResult(none, none.astype(np.int32), np.empty(0, np.int64))
         roots = live_positions(positions, self.rules)
         count_simulated(len(roots) * self.sims)
+        count_search(TREE_SEARCH, len(roots))
         return puct.search(roots, self.model, self.sims, self.settings, self.value, self.name)
 
     def choose(self, positions: Positions) -> Ints:

@@ -8,6 +8,7 @@ from kalah_agents.agent import Agent
 from kalah_agents.solver.book import shipped_book, shipped_value
 from kalah_agents.solver.solution import Bounds
 from kalah_agents.solver.solver import Solver
+from kalah_agents.solver.storage import SOLVER
 from kalah_env import Board, Positions, Rules
 from kalah_env.engine.batch import Ints
 
@@ -29,7 +30,7 @@ def value_bounds(board: Board, seconds: float) -> Bounds:
 class PerfectAgent(Agent):
     """Always a move with the best final margin."""
 
-    name = "perfect"
+    name, oracle = "perfect", SOLVER
     deterministic = searches = ours = True
 
     def choose(self, positions: Positions) -> Ints:

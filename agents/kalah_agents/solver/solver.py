@@ -20,6 +20,7 @@ from kalah_env.board import checked_board
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.engine.batch import Ints
 from kalah_env.rules import rules_or_default
+from kalah_env.usage import count_oracle
 
 __all__ = ["SearchStoppedError", "Solver"]
 
@@ -215,6 +216,7 @@ class Solver:
     @contextlib.contextmanager
     def _searching(self, seconds: float | None = None) -> Iterator[None]:
         """Sole use of the tables, until a deadline."""
+        count_oracle(storage.SOLVER)
         limit = math.inf if seconds is None else positive_number("seconds", seconds)
         while not self._lock.acquire(timeout=0.1):
             stop_if_asked()

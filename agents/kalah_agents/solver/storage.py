@@ -20,6 +20,8 @@ from kalah_env.files import remove_drafts, replacing
 
 TABLE_VERSION = 1
 MAX_TABLE_BYTES = 16 << 30
+SOLVER = "the solver"
+"""Its name among the oracles that are counted."""
 _DEFAULT_TABLE_BYTES = 256 << 20
 _CHECKSUM_BYTES = 4
 

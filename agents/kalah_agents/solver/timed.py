@@ -38,6 +38,7 @@ class SearchAgent(Agent):
     """
 
     searches = ours = True
+    oracle = storage.SOLVER
 
     def __init__(
         self, ms: int | None = None, nodes: int | None = None, seed: int | None = None

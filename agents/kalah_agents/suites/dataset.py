@@ -17,6 +17,7 @@ from kalah_env import Positions, Rules
 from kalah_env.engine.batch import PLAYER, Bools
 from kalah_env.files import PathLike
 from kalah_env.positions import positions_of
+from kalah_env.usage import HoldsLabels
 
 DATASET_VERSION = 1
 HEADER_FILE = "dataset.json"
@@ -40,7 +41,7 @@ def positions_from(rules: Rules, observations: NDArray[Any], players: NDArray[An
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Dataset:
+class Dataset(HoldsLabels):
     """Positions with the exact margin of every move. `make_dataset` makes one."""
 
     rules: Rules
@@ -95,7 +96,7 @@ class Dataset:
         }
 
     def __len__(self) -> int:
-        return len(self.margins)
+        return len(self.players)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} labelled positions of {self.rules}>"

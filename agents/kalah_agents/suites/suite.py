@@ -18,6 +18,7 @@ from kalah_env.checks import one_of
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Bools, Ints
 from kalah_env.files import PathLike, check_version, read_json, write_atomically
 from kalah_env.positions import live_positions
+from kalah_env.usage import HoldsLabels
 
 SUITE_VERSION = 1
 MAX_SUITE_BYTES = 100 << 20
@@ -35,7 +36,7 @@ _SHIPPED = {
 
 
 @dataclass(frozen=True, eq=False)
-class SolvedPositions:
+class SolvedPositions(HoldsLabels):
     """`margins[i, a]` is the mover's exact final margin after action `a`, or `ILLEGAL`."""
 
     positions: Positions
@@ -43,14 +44,14 @@ class SolvedPositions:
 
     def __post_init__(self) -> None:
         mask = live_positions(self.positions).action_mask
-        if not np.array_equal(self.margins != ILLEGAL, mask):
+        if not np.array_equal(vars(self)["margins"] != ILLEGAL, mask):
             raise ValueError("the margins do not match the positions' legal moves")
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, index: slice) -> SolvedPositions:
-        return SolvedPositions(self.positions[index], self.margins[index])
+        return SolvedPositions(self.positions[index], vars(self)["margins"][index])
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,8 @@ from kalah_agents.loading.logits import ModelAgent
 from kalah_agents.loading.spec import AgentLike, path_spec
 from kalah_agents.loading.tables import TimedTableAgent
 from kalah_agents.matches.ladder import Ladder
-from kalah_env import Positions
-from kalah_env.envs.common import sowings_simulated
+from kalah_agents.search.tree_search import TREE_SEARCH
+from kalah_env import Positions, counting
 from kalah_train.benchmark.tasks import Task
 
 
@@ -64,14 +64,15 @@ def grades(agents: dict[str, Agent], task: Task, split: str) -> Row:
     row: Row = {}
     leaks = []
     for name, agent in agents.items():
-        answers, simulated = {}, sowings_simulated()
+        answers = {}
         for part in dict.fromkeys(("validation", split)):
             agent.reseed(0)
-            answers[part] = examine(agent, task.suite.split(part))  # type: ignore[arg-type]
+            with counting() as used:
+                answers[part] = examine(agent, task.suite.split(part))  # type: ignore[arg-type]
             samples = answers[part].samples()
             for measure in ("blunder_rate", "regret"):
                 row[f"{part}_{name}_{measure}"] = float(samples[measure].mean())
-        if name == "bare" and sowings_simulated() > simulated:
+        if name == "bare" and TREE_SEARCH in used.searches:
             raise ValueError(f"{agent.name} searches by itself; hand in its TreeSearch instead")
         if split == "test":
             ladder = Ladder(task.games, task.opening_sowings, rungs=task.ladder)

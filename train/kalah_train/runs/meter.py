@@ -8,30 +8,26 @@ from dataclasses import dataclass
 import psutil
 
 from kalah_agents.jobs.clock import Clock
-from kalah_env.envs.common import sowings_played, sowings_simulated
+from kalah_env.usage import Usage, counting
 
 OVERDRAFT = 0.01
 """The share of a budget by which a last iteration may exceed it, as iterations vary in length."""
 
 
 @dataclass
-class Meter:
+class Meter(Usage):
     """The totals of all that ran inside `measuring`. Grading is left outside.
 
     Attributes:
         budget: The sowings that may be spent, or None for no such limit.
-        played: Sowings in this process's environments.
         steps: The moves that the trainer says it has learnt from.
-        simulated: Sowings inside the searches that are counted.
         cpu_seconds: Of this process, on all its threads, without compiling.
         memory: The most bytes that the process held at the end of an iteration.
         stride: The most that one iteration has spent.
     """
 
     budget: int | None = None
-    played: int = 0
     steps: int = 0
-    simulated: int = 0
     cpu_seconds: float = 0.0
     memory: int = 0
     stride: int = 0
@@ -51,11 +47,9 @@ class Meter:
     @contextmanager
     def measuring(self) -> Iterator[None]:
         """Add what happens inside to the totals."""
-        played, simulated, clock = sowings_played(), sowings_simulated(), Clock(time.process_time)
-        with clock.running():
+        clock = Clock(time.process_time)
+        with clock.running(), counting(self):
             yield
-        self.played += sowings_played() - played
-        self.simulated += sowings_simulated() - simulated
         self.cpu_seconds += clock.used
         self.memory = max(self.memory, psutil.Process().memory_info().rss)
 

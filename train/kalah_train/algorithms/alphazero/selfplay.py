@@ -9,6 +9,7 @@ from kalah_agents.search.puct import SEEDS_PER_OUTCOME
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Positions
 from kalah_env.engine.batch import PLAYER, Floats, Ints
+from kalah_env.positions import after_moves
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 
 
@@ -50,7 +51,7 @@ def play(assignment: Assignment) -> Rollout:
         at_random = rng.random((len(games), 1)) < config.random_moves
         appeal = np.where(at_random & np.isfinite(values), 0, values / config.move_temperature)
         actions = (appeal + noise).argmax(axis=1)
-        plies.append(Ply(games, values, actions, games.play(actions)))
+        plies.append(Ply(games, values, actions, after_moves(games, actions)))
         games = plies[-1].after[np.arange(len(games))]
         if (over := games.is_over).any():
             games.packed[:, over] = new_games(int(over.sum()), config, rng, starts).packed

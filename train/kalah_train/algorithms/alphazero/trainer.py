@@ -17,8 +17,8 @@ from kalah_agents.models.weights import Weights
 from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Board, Positions
-from kalah_env.envs.common import count_sowings
 from kalah_env.positions import draw_key, live_positions
+from kalah_env.usage import count_sowings
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.alphazero.replay import Replay

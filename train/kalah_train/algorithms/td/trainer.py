@@ -13,8 +13,8 @@ from kalah_agents.models.weights import Weights
 from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER, OWN
-from kalah_env.envs.common import count_simulated, count_sowings
 from kalah_env.positions import draw_key
+from kalah_env.usage import count_simulated, count_sowings
 from kalah_train.algorithms.td import kernels
 from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.algorithms.td.counting import look_aheads
