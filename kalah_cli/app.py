@@ -8,48 +8,77 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
-from cyclopts import App, Parameter
+from cyclopts import App, Group, Parameter
 
 from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
 
-_COMMANDS = {
-    "train": ("train:train", "Train a policy with one of our trainers, or your own."),
-    "eval": ("evaluate:evaluate", "An agent's report card: the ladder and exact grading."),
-    "match": ("match:match", "Play two agents against each other."),
-    "compare": ("match:compare", "Two agents on the same positions: the paired difference."),
-    "tournament": ("tournament:tournament", "Rate many agents in a round robin."),
-    "sweep": ("sweep:sweep", "Train a recipe over seeds and settings, and compare."),
-    "benchmark": ("benchmark:benchmark", "Run a trainer on a fixed task, beside the baselines."),
-    "certify": ("certify:certify", "Prove that an agent wins against every reply, or refute it."),
-    "verify": ("certify:verify", "Check a proved strategy's file from the rules alone."),
-    "exploit": ("exploit:exploit", "Find the game that beats a policy by most."),
-    "solve": ("solve:solve", "The exact value of a position and of each move."),
-    "analyze": ("analyze:analyze", "What each move of a game cost."),
-    "suite": ("suite:suite", "Make solved positions and drawn openings from a seed."),
-    "dataset": ("dataset:dataset", "Make exactly labelled positions."),
-    "book": ("solve:book", "Make an opening book."),
-    "play": ("play:play", "Play an agent in the terminal."),
-    "bench": ("bench:bench", "Measure speed beside OpenSpiel."),
+_HELP = """Kalah, a mancala game, for reinforcement learning.
+
+To begin, train an agent and then grade it:
+  kalah train td --out runs/td
+  kalah eval runs/td
+
+"kalah COMMAND --help" explains a command and lists its options."""
+
+_GROUPS = {
+    "Train": {
+        "train": ("train:train", "Train an agent, with one of our trainers or your own."),
+        "sweep": ("sweep:sweep", "Train with several settings and seeds, and compare them."),
+    },
+    "Measure": {
+        "eval": ("evaluate:evaluate", "Grade an agent against minimax and perfect play."),
+        "match": ("match:match", "Play two agents against each other."),
+        "compare": ("match:compare", "Find which of two agents is nearer to perfect play."),
+        "tournament": ("tournament:tournament", "Rate many agents by playing all pairs."),
+        "exploit": ("exploit:exploit", "Find how much an agent loses to its worst opponent."),
+        "certify": ("certify:certify", "Prove that an agent always wins, or show how it fails."),
+        "verify": ("certify:verify", "Check a proof that was saved by 'certify'."),
+        "benchmark": ("benchmark:benchmark", "Compare a training method with our baselines."),
+    },
+    "Explore": {
+        "play": ("play:play", "Play against an agent in the terminal."),
+        "analyze": ("analyze:analyze", "Show what each move of a game cost."),
+        "solve": ("solve:solve", "Compute the exact value of a position and of each move."),
+    },
+    "Tools": {
+        "dataset": ("dataset:dataset", "Make solved positions to train on."),
+        "suite": ("suite:suite", "Make solved positions to grade agents on."),
+        "book": ("solve:book", "Solve the first moves of a game in advance."),
+        "speed": ("bench:bench", "Measure how fast the environments and searches run here."),
+    },
 }
+_OLD_NAMES = {"bench": "bench:bench"}
 
 
 def build_app(arguments: Sequence[str] = ()) -> App:
     app = App(
         name="kalah",
-        help="Kalah for reinforcement learning.",
+        help=_HELP,
         help_format="plaintext",
         version=_version,
         default_parameter=Parameter(negative=()),
     )
-    for order, (name, (target, summary)) in enumerate(_COMMANDS.items()):
-        if arguments[:1] == [name] == ["train"] and ":" in (trainer := "".join(arguments[1:2])):
-            from kalah_cli.train import training_command
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_GROUPS))
+    for place, (title, commands) in enumerate(_GROUPS.items()):
+        group = Group(title, sort_key=place)
+        for order, (name, (target, summary)) in enumerate(commands.items()):
+            if name == "train" and (trainer := _own_trainer(arguments)):
+                from kalah_cli.train import training_command
 
-            own = app.command(App(name=name))  # A user's trainer has flags of its own.
-            own.command(training_command(trainer), name=trainer, help="Your own trainer.")
-        else:
-            app.command(f"kalah_cli.{target}", name=name, help=summary, sort_key=order)
+                own = app.command(App(name=name))  # A user's trainer has flags of its own.
+                own.command(training_command(trainer), name=trainer, help="Your own trainer.")
+                continue
+            app.command(f"kalah_cli.{target}", name=name, help=summary, group=group, sort_key=order)
+    for name, target in _OLD_NAMES.items():
+        app.command(f"kalah_cli.{target}", name=name, show=False)
     return app
+
+
+def _own_trainer(arguments: Sequence[str]) -> str | None:
+    """The trainer's name in `kalah train my_module:MyTrainer`."""
+    if len(arguments) >= 2 and arguments[0] == "train" and ":" in arguments[1]:
+        return arguments[1]
+    return None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
