@@ -1,17 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN = $(VENV)/bin
-INSTALL = -m pip install --quiet --constraint constraints.txt
+SCRIPTS = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN = $(VENV)/$(SCRIPTS)
+PIP = -m pip install --quiet
+INSTALL = $(PIP) --constraint constraints.txt
 OUT := runs/ppo-$(shell date +%Y%m%d-%H%M%S)
 SEED ?= 0
 PYTEST = -m pytest --numprocesses 2 --dist loadgroup
+# mkdocstrings looks for ruff on the PATH, to wrap long signatures.
+MKDOCS = NO_MKDOCS_2_WARNING=1 PATH="$$(cd $(BIN) && pwd):$$PATH" $(BIN)/mkdocs
 LOCAL_RAY = RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 
 OLDEST = $(VENV)-oldest
-PACKAGES = kalah_env kalah_agents kalah_train
+EXTRAS = $(addprefix $(VENV)/.,notebooks docs bench)
 
-.PHONY: train test test-slow test-browser lint notebooks docs baselines bench \
-	test-bounds test-oldest ecosystem
+.PHONY: train test test-slow test-browser lint format notebooks docs serve-docs baselines \
+	speed bench test-bounds test-oldest ecosystem
 
 train: $(VENV)/.core
 	$(BIN)/kalah train ppo --out $(OUT) --seed $(SEED)
@@ -32,32 +36,40 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
 notebooks: $(VENV)/.notebooks
 	$(BIN)/jupyter lab notebooks
 
 docs: $(VENV)/.docs
-	$(BIN)/pdoc $(PACKAGES) --docformat google --no-show-source --output-directory site
-	@echo "Open site/index.html"
+	$(MKDOCS) build
+	@echo "The site is in site/. To read and search it in a browser: make serve-docs"
+
+serve-docs: $(VENV)/.docs
+	$(MKDOCS) serve --open
 
 baselines: $(VENV)/.core
 	$(BIN)/python scripts/baselines.py runs/baselines
 
-bench: $(VENV)/.bench
-	$(BIN)/kalah bench
+speed bench: $(VENV)/.bench
+	$(BIN)/kalah speed
 
 test-bounds: $(VENV)/.dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python $(PYTEST)
 
 # Every floor in pyproject.toml, in an environment of its own. TESTS=... picks some tests.
 test-oldest: $(OLDEST)/.dev
-	$(OLDEST)/bin/python $(PYTEST) $(TESTS)
+	$(OLDEST)/$(SCRIPTS)/python $(PYTEST) $(TESTS)
 
 # Torch stays at the version in constraints.txt, as its floor is a download of several GB.
 $(OLDEST)/.dev: pyproject.toml constraints.txt
 	$(PYTHON) -m venv --clear $(OLDEST)
 	grep -oE '"[^"]+>=[0-9.]+"' pyproject.toml | grep -v '"torch>' \
 		| sed -E 's/"|\[.*\]//g; s/>=/==/' > $(OLDEST)/floors.txt
-	$(OLDEST)/bin/python $(INSTALL) --no-compile --constraint $(OLDEST)/floors.txt --editable '.[dev]'
+	grep '^torch==' constraints.txt >> $(OLDEST)/floors.txt
+	$(OLDEST)/$(SCRIPTS)/python $(PIP) --no-compile --constraint $(OLDEST)/floors.txt --editable '.[dev]'
 	touch $@
 
 # These libraries pin conflicting versions, so each gets an environment of its own.
@@ -66,17 +78,23 @@ ecosystem: example-torchrl example-tianshou example-rllib
 
 example-%:
 	$(PYTHON) -m venv .venv-$*
-	.venv-$*/bin/python $(INSTALL) --editable . --requirement examples/$*-requirements.txt
+	.venv-$*/$(SCRIPTS)/python $(PIP) $(shell grep '^torch==' constraints.txt) --editable . \
+		--requirement examples/$*-requirements.txt
 	echo '{}' > .venv-$*/ray_bootstrap_config.yaml
-	HOME=$(abspath .venv-$*) $(LOCAL_RAY) .venv-$*/bin/python examples/with_$*.py
+	HOME=$(abspath .venv-$*) $(LOCAL_RAY) .venv-$*/$(SCRIPTS)/python examples/with_$*.py
 
-$(BIN)/python:
+$(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	@echo "Installing into $(VENV). The first time, this takes a few minutes."
 	$(BIN)/python $(INSTALL) --editable .
 	touch $@
 
-$(addprefix $(VENV)/.,dev notebooks docs bench): $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(EXTRAS): $(VENV)/.%: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
 	$(BIN)/python $(INSTALL) --editable '.[$*]'
-	touch $@
+	touch $@ $(VENV)/.core
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(VENV)/pyvenv.cfg
+	$(BIN)/python $(INSTALL) --editable '.[dev]'
+	touch $@ $(VENV)/.core $(EXTRAS)
