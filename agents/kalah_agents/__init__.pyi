@@ -5,6 +5,9 @@ from .grading.grades import Grade, Mistake
 from .grading.monitoring import Grader
 from .grading.plots import plot_game, plot_report_card
 from .grading.report_card import ReportCard, evaluate
+from .graph.exact import Weakness
+from .graph.exploitability import Exploitability, exploitability
+from .graph.game import GameGraph
 from .loading.spec import make_agent
 from .loading.tables import TableAgent
 from .matches.ladder import LADDER
@@ -44,6 +47,8 @@ __all__ = [
     "Encoder",
     "Estimate",
     "Exploit",
+    "Exploitability",
+    "GameGraph",
     "Grade",
     "Grader",
     "HoldRate",
@@ -63,12 +68,14 @@ __all__ = [
     "Suite",
     "TableAgent",
     "TreeSearch",
+    "Weakness",
     "analyze",
     "certify",
     "compare",
     "encode",
     "evaluate",
     "exploit",
+    "exploitability",
     "feature_count",
     "hold_rate",
     "load_tournament",

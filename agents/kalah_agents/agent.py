@@ -144,6 +144,11 @@ class Agent(ABC):
             or kind.probabilities is not Agent.probabilities
         )
 
+    @property
+    def admits_chance(self) -> bool:
+        """Whether it is known to be random or to have a clock. A user's agent need not say."""
+        return not self.deterministic and (self.ours or self.timed)
+
     def answer(self, positions: Positions) -> Ints:
         """`act_batch` as a referee calls it: legal actions, shape (n,), for n `positions`.
 

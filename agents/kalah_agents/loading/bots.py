@@ -50,6 +50,11 @@ class CallableAgent(Agent):
         """Whether the policy is deterministic, or has a method for its probabilities."""
         return self.deterministic or self._has("probabilities_batch") or self._has("probabilities")
 
+    @property
+    def admits_chance(self) -> bool:
+        """Whether the policy says `deterministic = False`."""
+        return getattr(self.policy, "deterministic", None) is False
+
     def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
         """The policy's own probabilities, if it gives any: shape (n, pits)."""
         positions = self._playable(positions)

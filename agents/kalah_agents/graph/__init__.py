@@ -1,0 +1,1 @@
+"""A small game as arrays: exact values, best responses and exploitability."""
