@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kalah_agents import Agent, AgentError, GameGraph, exploitability, play_match
-from kalah_env import Board, Positions, Rules
+from kalah_env import Board, Positions, Rules, counting
 from tests import reference
 from tests.reference import DATA, TRAP
 
@@ -246,9 +246,7 @@ def test_agents_whose_probabilities_are_unknown_get_no_exact_figure():
             return positions.action_mask.argmax(axis=1)
 
     def coin(board):
-        return (
-            board.legal_actions[-1 if random.random() < 0.02 else 0]
-        )
+        return board.legal_actions[-1 if random.random() < 0.02 else 0]
 
     with pytest.raises(ValueError, match="remembers"):
         exploitability(Remembering(0), TINY)
@@ -259,6 +257,20 @@ def test_agents_whose_probabilities_are_unknown_get_no_exact_figure():
             exploitability(agent, TINY)
         with pytest.raises(ValueError, match="For exact values"):
             GameGraph(TINY).values(agent)
+
+
+def test_using_a_graph_counts_as_simulating_and_perfect_play_as_an_oracle():
+    graph = GameGraph(TINY)
+    for use, is_oracle in [
+        (lambda: graph.successors, False),
+        (lambda: graph.values("random", None), False),
+        (lambda: graph.action_values(), True),
+        (lambda: exploitability("random", TINY).best_response, False),
+        (lambda: exploitability("random", TINY).weaknesses, True),
+    ]:
+        with counting() as used:
+            use()
+        assert (used.simulated >= len(graph), bool(used.oracles)) == (True, is_oracle)
 
 
 def test_a_game_past_the_limit_is_refused_with_what_fits(monkeypatch):

@@ -12,6 +12,7 @@ from kalah_agents.graph.policy import Policy
 from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board, Positions
 from kalah_env.engine.batch import Ints
+from kalah_env.usage import count_search
 
 _NEGLIGIBLE = 1e-12
 
@@ -41,6 +42,7 @@ class BestResponse(Agent):
         self.rules, self.name, self._graph, self._actions = graph.rules, name, graph, actions
 
     def choose(self, positions: Positions) -> Ints:
+        count_search("best response", len(positions))
         return np.asarray(self._actions[self._graph.index(positions)], np.int64)
 
 
@@ -51,7 +53,7 @@ class WorstCase:
         self.graph, self.policy = graph, policy
         self._starts, self._weights = graph._start_chances(sowings)
         self._perfect = graph._perfect_play(payoff)
-        self._chances = np.zeros(graph.successors.shape)
+        self._chances = np.zeros(graph._listing.successors.shape)
         self._actions = self._perfect.actions.copy()
         self._games: dict[int, passes.Game] = {}
 

@@ -16,11 +16,13 @@ from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Ints
 from kalah_env.positions import MAX_OPENING_SOWINGS
+from kalah_env.usage import count_oracle, count_simulated
 
 Payoff = Literal["outcome", "margin"]
 PAYOFFS = ("outcome", "margin")
 Boards = Board | Positions | Iterable[Board]
 
+PERFECT_PLAY = "a GameGraph's perfect play"
 _POSITIONS_AT_ONCE = 4096
 
 _LATEST: dict[tuple[Rules, bytes], tuple[Listing, dict[str, passes.PerfectPlay]]] = {}
@@ -81,6 +83,7 @@ class GameGraph:
         for older in list(_LATEST)[:-2]:
             _LATEST.pop(older, None)
         self._listing, self._perfect = arrays
+        count_simulated(len(self))  # Also if the arrays were kept, so that counts repeat.
 
     def __len__(self) -> int:
         return self._listing.player.size
@@ -99,6 +102,7 @@ class GameGraph:
     @property
     def successors(self) -> Indices:
         """The index of the position after each action, shape (n, pits); -1 for an empty pit."""
+        count_simulated(len(self))
         view = self._listing.successors.view()
         view.flags.writeable = False  # Kernels trust these numbers.
         return view
@@ -119,7 +123,7 @@ class GameGraph:
 
     def probabilities(self, agent: AgentLike) -> Doubles:
         """The chance that `agent` plays each action, shape (n, pits); 0 in finished positions."""
-        chances = np.zeros(self.successors.shape)
+        chances = np.zeros(self._listing.successors.shape)
         self._fill(chances, agent, np.arange(self._listing.unfinished))
         return chances
 
@@ -156,7 +160,7 @@ class GameGraph:
     def _solve(self, south: Any, north: Any, payoff: str) -> tuple[Doubles, passes.Game, Counts]:
         """The values, what the passes need to know of the game, and the responders' actions."""
         listing, values = self._listing, self._perfect_play(payoff).values.astype(np.float64)
-        chances, responders = np.zeros(self.successors.shape), 0
+        chances, responders = np.zeros(self._listing.successors.shape), 0
         for seat, policy in enumerate((south, north)):
             if policy is None:
                 responders |= 1 << seat
@@ -166,6 +170,9 @@ class GameGraph:
         unfinished, actions = np.arange(listing.unfinished), np.zeros(len(self), np.uint8)
         game = listing.successors, listing.player, unfinished, chances, responders
         passes.back_up(*game, values, actions)
+        count_simulated(len(self))
+        if south is None and north is None:
+            count_oracle(PERFECT_PLAY)
         return values, game, actions
 
     def _perfect_play(self, payoff: str) -> passes.PerfectPlay:
@@ -205,7 +212,7 @@ class GameGraph:
         indices, counts = np.unique(indices, return_counts=True)
         weights, unfinished = counts / counts.sum(), self._listing.unfinished
         for _ in range(sowings):
-            children = self.successors[indices].astype(np.int64)
+            children = self._listing.successors[indices].astype(np.int64)
             children[indices >= unfinished, 0] = unfinished
             rows, pits = np.nonzero(children >= 0)
             after = children[rows, pits]
