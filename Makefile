@@ -51,6 +51,7 @@ serve-docs: $(VENV)/.docs
 	$(MKDOCS) serve --open
 
 baselines: $(VENV)/.core
+	$(BIN)/python scripts/tune.py runs/tuning
 	$(BIN)/python scripts/baselines.py runs/baselines
 
 speed bench: $(VENV)/.bench
