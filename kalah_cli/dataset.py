@@ -22,18 +22,21 @@ def dataset(
     ray: options.Ray = None,
     rules: RulesFlags = NO_RULES,
 ) -> None:
-    """Make positions with the exact margin of every move, apart from the shipped suites.
+    """Make solved positions to train on.
 
-    Run again with the same folder, it goes on where it was stopped, with the folder's settings.
+    Each move is labelled with its final margin under perfect play. Test and validation positions
+    are kept out. If you stop the command, run it again with the same --out to continue.
+    Example: kalah dataset 10000 --out data
 
     Args:
-        count: How many positions.
+        count: How many positions to make.
         out: The folder to write.
-        stages: Any of opening, middle and endgame. By default all.
-        most_in_play: Take only positions with at most this many seeds in pits.
-        per_game: The most positions from one game. By default 1, or all up to 20 seeds in play.
-        exclude: A suite of your own to keep out as well.
-        seed: The same seed (by default 0) gives the same data.
+        stages: Keep only these stages of the game: opening, middle or endgame.
+        most_in_play: Keep only positions with at most this many seeds left in the pits.
+        per_game: The most positions to take from one game. The default is 1, or all of them if
+            --most-in-play is 20 or less.
+        exclude: A suite file of your own, whose positions are kept out too.
+        seed: The random seed, by default 0. The same one gives the same data.
     """
     from kalah_agents.suites.labelling import make_dataset
 

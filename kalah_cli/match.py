@@ -19,12 +19,15 @@ def match(
     allow_pickle: AllowPickle = False,
     json: Json = False,
 ) -> Result:
-    """Play two agents against each other, each opening once from each seat.
+    """Play two agents against each other.
+
+    Each opening is played twice, so that both agents get each seat. The score is the first
+    agent's: a win counts 1 and a draw 1/2. Example: kalah match pretrained minimax:depth=4
 
     Args:
-        agent: An agent string, such as random, minimax:depth=6, a run folder or module:policy.
-        opponent: Another one.
-        games: An even number.
+        agent: An agent, such as random, minimax:depth=6, a run folder or my_module:my_policy.
+        opponent: The agent that it plays against.
+        games: How many games to play. It must be an even number.
     """
     starts = options.read_openings(openings)
     first, second = (make_agent(spec, allow_pickle=allow_pickle) for spec in (agent, opponent))
@@ -45,18 +48,19 @@ def compare(
     allow_pickle: AllowPickle = False,
     json: Json = False,
 ) -> Result:
-    """Grade two agents on the same solved positions, and give the paired differences.
+    """Find which of two agents is nearer to perfect play.
+
+    Both are graded on the same solved positions. Example: kalah compare pretrained runs/mine
 
     Args:
-        first: An agent string.
-        second: Another one. Differences are the first's figure minus the second's.
-        split: test, for a reported figure, or validation, for choosing between the two.
+        first: An agent, such as minimax:depth=6, a run folder or my_module:my_policy.
+        second: Another agent. Each difference is the first's figure minus the second's.
+        split: Use validation to choose between agents, and test for a figure that you report.
         positions: Use only this many positions.
     """
     solved = kalah_agents.Suite.load(suite) if suite else None
     one, other = (make_agent(spec, allow_pickle=allow_pickle) for spec in (first, second))
     played = rules.over(solved.rules if solved else one.rules or other.rules)
-    result = comparison.compare(
+    return comparison.compare(
         one, other, seed, rules=played, split=split, suite=solved, positions=positions
     )
-    return result

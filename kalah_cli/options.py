@@ -11,32 +11,44 @@ from cyclopts import Parameter
 import kalah_agents
 from kalah_env import Board, Rules
 
-Json = Annotated[bool, Parameter(name="--json", help="Print JSON in place of tables.")]
-Seed = Annotated[int, Parameter(help="The same seed gives the same result.")]
+Json = Annotated[bool, Parameter(name="--json", help="Print the result as JSON.")]
+Seed = Annotated[int, Parameter(help="The random seed. The same one gives the same result.")]
 AllowPickle = Annotated[
-    bool, Parameter(help="Let files run code: SB3 zips, and runs of a user's own trainer.")
+    bool,
+    Parameter(
+        help="Open files that can run code: Stable-Baselines3 zips, and runs of your own trainer. "
+        "Use it only for files that you trust."
+    ),
 ]
 Unchanged = Annotated[
-    bool, Parameter(help="Go on although your code was edited, as the edit changes no result.")
+    bool, Parameter(help="Continue after an edit to your code that changes no result.")
 ]
 Openings = Annotated[
     str,
-    Parameter(help="Random sowings before each game, 'drawn' for drawn openings, or a suite file."),
+    Parameter(
+        help="Where games start. Give a number of random moves; or 'drawn', for openings that "
+        "perfect play draws; or a suite file, for its drawn openings."
+    ),
 ]
-SuiteFile = Annotated[Path | None, Parameter(help="Solved positions made by 'kalah suite'.")]
-WorkerCount = Annotated[int | None, Parameter(help="Local processes; by default one a core.")]
-Ray = Annotated[str | None, Parameter(help="Address of a Ray cluster to work on, or 'auto'.")]
+SuiteFile = Annotated[Path | None, Parameter(help="Grade on this file, made by 'kalah suite'.")]
+WorkerCount = Annotated[
+    int | None, Parameter(help="How many processes to use. The default is one for each core.")
+]
+Ray = Annotated[
+    str | None, Parameter(help="Work on the Ray cluster at this address, or at 'auto'.")
+]
 
 
 @Parameter(name="*")
 @dataclass(frozen=True)
 class RulesFlags:
     pits: int | None = None
-    """Pits a side (default 6, or what the agent or position implies)."""
+    """Pits on each side. The default is 6, unless the agent or position is for another size."""
     seeds: int | None = None
-    """Seeds a pit (default 4)."""
+    """Seeds in each pit at the start. The default is 4. For the random seed, see --seed."""
     capture: str | None = None
-    """Capture rule: empty (default) or standard."""
+    """With empty (the default), a last seed is captured even if the facing pit is empty. With
+    standard, it stays."""
 
     def over(self, base: Rules | None = None) -> Rules:
         given = {name: value for name, value in vars(self).items() if value is not None}

@@ -19,14 +19,18 @@ def suite(
     ray: options.Ray = None,
     rules: RulesFlags = NO_RULES,
 ) -> None:
-    """Make solved positions and drawn openings.
+    """Make solved positions to grade agents on.
+
+    You need this only for a game that comes with no suite. Pass the file to 'kalah eval --suite'.
+    Example: kalah suite --pits 5 --seeds 3 --out suite.json
 
     Args:
         out: The JSON file to write.
-        positions: Positions for reported figures.
-        validation: Further positions, for choosing checkpoints and settings.
-        openings: Openings that perfect play draws.
-        most_in_play: Take only positions with at most this many seeds in pits. Needs --openings 0.
+        positions: How many test positions to make. They are for the figures that you report.
+        validation: How many more to make, for choosing checkpoints and settings.
+        openings: How many openings to find that perfect play draws.
+        most_in_play: Keep only positions with at most this many seeds left in the pits. Use it,
+            with --openings 0, for a game whose first moves cannot be solved.
     """
     check_output(out)
     made = kalah_agents.make_suite(

@@ -25,9 +25,10 @@ def read_position(text: str) -> tuple[list[int], int]:
                 raise ValueError(f"South has {len(south)} pits but North has {len(north)}")
             return [*south, int(found[2]), *north, int(found[4])], "sn".index(found[5][0].lower())
     raise ValueError(
-        f"cannot read the position {text[:80]!r}; write South's pits/South's store/North's pits/"
-        "North's store, then S or N for the mover, like '4,4,4,4,4,4/0/4,4,4,4,4,4/0 S', or the "
-        "Kalah Game Protocol's <pits a side,South's store,North's store,South's pits,North's pits>"
+        f"cannot read the position {text[:80]!r}. Write it like '4,4,4,4,4,4/0/4,4,4,4,4,4/0 S'. "
+        "That is South's pits/South's store/North's pits/North's store, and then S or N for who "
+        "is to move. The Kalah Game Protocol's form also works: "
+        "<pits a side,South's store,North's store,South's pits,North's pits>"
     )
 
 

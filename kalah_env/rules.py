@@ -100,8 +100,9 @@ class _UnevenRules(Rules):
         )
         if self.seeds or self.total % (2 * self.pits) == 0:
             raise ValueError(
-                f"a total of {self.total} seeds cannot be set beside pits={self.pits} and "
-                f"seeds={self.seeds}; leave the size to the position, or use Rules.for_total"
+                f"a position with {self.total} seeds in all does not go with pits={self.pits} and "
+                f"seeds={self.seeds}. Leave out pits and seeds, as the position gives its own "
+                "size, or use Rules.for_total"
             )
 
     @property
