@@ -30,6 +30,7 @@ nav:
       - Notebooks:
           - notebooks/*.ipynb
   - Reference:
+      - docs/glossary.md
       - docs/*.md
       - Commands: api/commands.md
       - Python API:
