@@ -1,4 +1,4 @@
-"""The command's first page of help, and the pinned versions."""
+"""The command's first page of help, text tables, and the pinned versions."""
 
 import re
 import tomllib
@@ -6,6 +6,7 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
+from kalah_agents.reporting.tables import Table
 from kalah_cli.app import build_app
 from tests.reference import ROOT
 
@@ -21,6 +22,11 @@ def test_help_groups_the_commands_and_hides_the_old_name(capsys):
 def test_the_old_name_of_speed_is_the_same_command():
     old, new = (build_app().parse_args([name, "envs"])[:2] for name in ("bench", "speed"))
     assert old == new
+
+
+def test_text_tables_align_wide_letters_and_leave_markup_alone():
+    table = Table("Scores", ["agent", "score"], [["漢字 [b]:cat:", 1], ["x" * 200, ""]])
+    assert str(table).splitlines()[3:] == ["漢字 [b]:cat:" + " " * 193 + "1", "x" * 200]
 
 
 def test_every_dependency_has_a_pin_that_it_allows():

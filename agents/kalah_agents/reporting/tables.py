@@ -1,10 +1,11 @@
 """Small tables for the terminal, notebooks and pages. Cells are always plain text."""
 
 import html
+import io
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tabulate import tabulate
+from rich import console, rule, table, text
 
 RESULT_VERSION = 1
 """The format version of a result's `to_dict()`, which `--json` prints."""
@@ -30,11 +31,15 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[object]]
 
     def __str__(self) -> str:
-        # The header goes in as a row, because tabulate would pad it and widen every column.
-        lines = [list(map(str, row)) for row in (self.header, *self.rows)]
-        sides = ["left"] + ["right"] * (len(self.header) - 1)
-        rule, header, *body, _ = tabulate(lines, colalign=sides, disable_numparse=True).split("\n")
-        return "\n".join([self.title, header, rule, *body])
+        figures = (table.Column(justify="right") for _ in self.header[1:])
+        grid = table.Table.grid(table.Column(), *figures, padding=(0, 2))
+        grid.add_row(*map(text.Text, self.header))
+        grid.add_row(*(rule.Rule(characters="-") for _ in self.header))
+        for row in self.rows:
+            grid.add_row(*(text.Text(str(cell)) for cell in row))
+        lines = io.StringIO()
+        console.Console(file=lines, width=10**6, color_system=None, force_jupyter=False).print(grid)
+        return "\n".join([self.title, *map(str.rstrip, lines.getvalue().splitlines())])
 
     def html(self) -> str:
         """The table, escaped. Each cell carries its column's name, for narrow screens."""
