@@ -26,8 +26,9 @@ def analyze(
 
     Args:
         record: A record file, the moves themselves (c f B or 3 6 9), or - for standard input.
-        numbering: What numbers mean: actions (each side from 0), pits (each side from 1) or
-            board (South 1-6, North 8-13). Needed only if two of them give a legal game.
+        numbering: What numbers mean: actions (each side from 0), pits (each side from 1),
+            board (South 1-6, North 8-13) or cells (South 0-5, North 7-12). It is needed only if
+            two of them give a legal game.
         game: Which game of a file that holds several, from 1.
         gif: Also save the game as an animated GIF.
     """

@@ -99,7 +99,8 @@ class GameRecord:
             text: The record, or a file's bytes in UTF-8, UTF-16 or Windows-1252.
             rules: The rules, where the record names none.
             numbering: How pits are numbered: "actions" (each side from 0), "pits" (each side
-                from 1) or "board" (South 1-6, North 8-13). Needed only if two give legal games.
+                from 1), "board" (South 1-6, North 8-13) or "cells" (South 0-5, North 7-12).
+                It is needed only if two of them give legal games.
         """
         first, *others = _games_in(text, rules, numbering)
         if others:

@@ -9,7 +9,15 @@ from typing import NamedTuple, cast
 from kalah_env.board import Board
 from kalah_env.checks import IllegalMoveError, one_of
 from kalah_env.files import check_version
-from kalah_env.notation.heading import NAME_KEYS, header_number, named_rules, starting_board
+from kalah_env.notation.heading import (
+    FIRST_PLAYER,
+    NAME_KEYS,
+    commented_headers,
+    header_number,
+    named_rules,
+    starting_board,
+    with_first_player,
+)
 from kalah_env.notation.lines import Line, might_name_players, read_lines
 from kalah_env.notation.moves import (
     MOVE_WORD,
@@ -92,7 +100,7 @@ def read_games(text: str, rules: Rules | None, numbering: str | None) -> list[Ga
     games: list[Game] = []
     for section in _sections(read_lines(text)):
         game = _game(section, rules, numbering)
-        usual = games and game.rules_assumed and game.start == Board()
+        usual = games and game.rules_assumed and game.start.cells == Board().cells
         if usual and games[-1].start.rules != game.start.rules:
             raise ValueError(
                 f"the game at line {first_line(game)} names no rules, but the one before it is "
@@ -115,6 +123,8 @@ def _sections(lines: Iterable[Line]) -> Iterator[list[Line]]:
     for line in lines:
         if line.kind == "title" and section and not any(each.kind != "comment" for each in gap):
             line = line._replace(kind="moves")  # Prose among moves is an error, not a heading.
+        if section and not gap and line.kind == "comment" and FIRST_PLAYER.search(line.text):
+            continue  # Right below moves, "# North to move" tells how that game stands.
         is_heading = might_name_players(line) and any(each.kind != "comment" for each in gap)
         if line.kind != "moves":
             gap.append(line)
@@ -152,7 +162,12 @@ def _game(lines: list[Line], rules: Rules | None, numbering: str | None) -> Game
     above = [line for line in lines if not moves or line.number < moves[0].number]
     comments = [line.text for line in above if line.kind == "comment"]
     settings = named_rules(header, [line.text for line in titles], comments)
+    turn_texts = [line.text for line in above if line.kind == "title"]
+    if "start" not in header:
+        turn_texts += comments
+    header = commented_headers(comments) | header
     start = starting_board(settings, header.get("start"), rules or Rules())
+    start = with_first_player(start, turn_texts, is_given="start" in header)
     named = {one_of("numbering", n, NUMBERINGS) for n in (numbering, header.get("numbering")) if n}
     if len(named) > 1:
         raise ValueError(f"the record's numbering is {header['numbering']}, not {numbering}")

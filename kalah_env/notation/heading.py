@@ -1,7 +1,7 @@
-"""The rules and start that a record names, in header lines or in the words of a title."""
+"""The rules, start and first player that a record names, in headers, titles or comments."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kalah_env.board import Board
 from kalah_env.checks import one_of
@@ -31,6 +31,21 @@ _PHRASES = (
 )
 RULE_PHRASES = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES), re.I)
 _IN_COMMENTS = re.compile("|".join(rf"\b{phrase}\b" for phrase, _ in _PHRASES[:3]), re.I)
+# These are headers behind a comment sign. "seed: 1" is not one, as it may be a random seed.
+_COMMENTED_RULE = re.compile(
+    r"\b(capture|variant|rules|pits|seeds)(?: rule| per \w+)? ?[:=] ?(standard|empty|\d{1,3})\b",
+    re.I,
+)
+_COMMENTED_HEADER = re.compile(
+    r"\b(start|numbering) ?[:=] ?(actions|pits|board|cells|\d[\d,;/ ]+/[\d ]+[sn]|<[\d, ]+>)", re.I
+)
+FIRST_PLAYER = re.compile(
+    r"\b(south|north)(?:'s (?:move|turn)|(?: is| has)? to (?:move|play|start|begin|go)|"
+    r" (?:start|open)(?:s|ed)| beg[ia]ns?|(?: moves| moved| plays| played| goes| went| is)? first)"
+    r"(?=\s*(?:$|[^\w\s]|(?:and|the|this|with|first|in|here)\b))|"
+    r"\b(?:to (?:move|play)|(?:first|starting)(?: \w+)?|turn|mover) ?[:=] ?(south|north)\b",
+    re.I,
+)
 # A bare count of seeds may be a lead or a capture. Beside one of these, it is the size.
 _PLAIN_SEEDS = re.compile(
     rf"\b{_PITS}\b|-{_SEEDS}|{_SEEDS} (?:each|per|a|in each)\b|{_SEEDS} ?[:=]|\d ?[x×,/ -] ?\d|"
@@ -52,7 +67,7 @@ def header_number(key: str, header: dict[str, str], default: int) -> int:
 
 
 def named_rules(
-    header: dict[str, str], titles: Iterable[str], comments: Iterable[str]
+    header: dict[str, str], titles: Iterable[str], comments: Sequence[str]
 ) -> dict[str, str]:
     """The settings of `Rules` that a record gives. Comments only fill gaps in the rest."""
     pairs = [(key, header[key]) for key in RULE_KEYS if key in header]
@@ -69,16 +84,41 @@ def named_rules(
                 f"cannot tell which rules the title {title[:60]!r} means; add a line such as "
                 "'rules: pits=6 seeds=4 capture=standard'"
             )
+    noted = [
+        (key if value.isdecimal() else "capture", value)
+        for key, value in _COMMENTED_RULE.findall("\n".join(comments).lower())
+        if key in ("pits", "seeds") or not value.isdecimal()
+    ]
     if "rules" not in header:
         plain = " ".join(comment for comment in comments if not _UNCLEAR.search(comment))
-        noted = [pair for found in _IN_COMMENTS.finditer(plain) for pair in _rules_in(found[0])]
-        given = dict(pairs)
-        pairs += [(key, value) for key, value in noted if key not in given]
+        noted += [pair for found in _IN_COMMENTS.finditer(plain) for pair in _rules_in(found[0])]
+    given = dict(pairs)
+    pairs += [(key, value) for key, value in noted if key not in given]
     settings: dict[str, str] = {}
     for key, value in pairs:
         if settings.setdefault(key, value.lower()) != value.lower():
             raise ValueError(f"the record gives {key} as both {settings[key]} and {value[:20]}")
     return settings
+
+
+def commented_headers(comments: Iterable[str]) -> dict[str, str]:
+    """A start or a numbering that is written as in `# numbering: pits`."""
+    return {
+        key.lower(): value for text in comments for key, value in _COMMENTED_HEADER.findall(text)
+    }
+
+
+def with_first_player(start: Board, texts: Iterable[str], is_given: bool) -> Board:
+    """`start` with the mover that `texts` name, as in "North starts". If `is_given`, it must be."""
+    named = {"".join(found).lower() for text in texts for found in FIRST_PLAYER.findall(text)}
+    if named <= {NAME_KEYS[start.player]}:
+        return start
+    if is_given or len(named) > 1:
+        raise ValueError(
+            "the record says both that South moves first and that North does; keep one of them. "
+            "In a position, the last letter is the side to move"
+        )
+    return Board.from_cells(start.cells, 1 - start.player, start.rules)
 
 
 def starting_board(settings: dict[str, str], start: str | None, default: Rules) -> Board:

@@ -8,8 +8,8 @@ from kalah_env.board import Board
 from kalah_env.checks import IllegalMoveError
 from kalah_env.rules import LETTERS, SIDES
 
-Numbering = Literal["actions", "pits", "board"]
-NUMBERINGS: tuple[Numbering, ...] = ("actions", "pits", "board")
+Numbering = Literal["actions", "pits", "board", "cells"]
+NUMBERINGS: tuple[Numbering, ...] = ("actions", "pits", "board", "cells")
 
 MOVE_WORD = re.compile(r"(\d*)([a-hA-H]*)[!?]*", re.A)
 _WORD = re.compile(r"""((?:(?<![^\s,;\[])-(?=\d))?[^\s,;|"'`“”.:)>\[\]*+=→—–-]+)([.:)]?)""")
@@ -46,6 +46,7 @@ def describe(numbering: Numbering, pits: int) -> str:
         "actions": f"each side 0-{pits - 1}",
         "pits": f"each side 1-{pits}",
         "board": f"South 1-{pits}, North {pits + 2}-{2 * pits + 1}",
+        "cells": f"South 0-{pits - 1}, North {pits + 1}-{2 * pits}",
     }
     return f"{numbering} ({meanings[numbering]})"
 
@@ -150,7 +151,7 @@ def _play(words: list[Word], board: Board, numbering: Numbering | None) -> Readi
     letters = ""
     for word in words:
         mover = board.player
-        for move in [word.text] if numbering == "board" else word.text:
+        for move in [word.text] if numbering in ("board", "cells") else word.text:
             try:
                 if numbering is None:
                     action = board.action(move if has_sides else LETTERS[0].index(move.lower()))
@@ -170,7 +171,7 @@ def _play(words: list[Word], board: Board, numbering: Numbering | None) -> Readi
 def first_number(board: Board, numbering: Numbering) -> int:
     """The number of the mover's first pit."""
     north = board.player * (board.rules.pits + 1)
-    return {"actions": 0, "pits": 1, "board": 1 + north}[numbering]
+    return {"actions": 0, "pits": 1, "board": 1 + north, "cells": north}[numbering]
 
 
 def _numbered_action(board: Board, number: int, numbering: Numbering) -> int:

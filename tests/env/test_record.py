@@ -39,6 +39,12 @@ CLEAN = GameRecord("cfB")
         "1. 3-6 2. 9",
         "1 3\n2 6\n3 9",
         "numbering: actions\n2 5 1",
+        "# numbering: actions\n2 5 1",
+        "2 5 8\nnumbering: cells",
+        "South starts\nc f b",
+        "North starts badly\nc f b",
+        "# seed: 42\nc f b\n\nNorth to move",
+        "# capture: standard\ncapture: empty\nc f b",
         "Game 1\n3 6 9\n1-0",
         "c f B\n1/2-1/2",
         "c f B ½-½",
@@ -76,6 +82,11 @@ def test_moves_as_people_write_them(text, tmp_path):
         ("2 5 1", "'c f B' as actions .* 'b E a' as pits .*--numbering"),
         ("numbering: actions\n2 5 1-0", "with the result 1-0 .* 'Result: 1-0'"),
         ("numbering: pits\n1 2\n2 3", "move numbers like '1.'"),
+        ("2 3 12 4", r"'c d B C e' as actions .* 'c d F e' as cells \(South 0-5, North 7-12\)"),
+        ("4 8", "'d A' as board .* 'e B' as cells"),
+        ("North to move\nc f B", "North is to move"),
+        ("North to move\n4,4,4,4,4,4/0/4,4,4,4,4,4/0 S\nc", "both that South moves first"),
+        ("North starts\n# South to move\nc", "both that South moves first"),
         ("3 6 7", r"move 3 \(7\): North is to move"),
         ("3 6 9 9", r"move 4 \(9\): pit B is empty, .* as board"),
         ("[2, 5, 1, -1]", "'-1' is not a move"),
@@ -147,11 +158,39 @@ def test_version_1_opens():
         ("Six seeds per pit", Rules(6, 6)),
         ("Game 2: pits=4 seeds=3", Rules(4, 3)),
         ("rules: Kalah(5,3) with standard capture", Rules(5, 3, "standard")),
+        ("# capture: standard", Rules(6, 4, "standard")),
+        ("// Capture rule = Standard\nrules: pits=4", Rules(4, 4, "standard")),
+        ("# rules: pits=4 seeds=3 capture=standard", Rules(4, 3, "standard")),
+        ("{seeds per pit: 6}", Rules(6, 6)),
+        ("# start: 3,3,3,3/0/3,3,3,3/0 S", Rules(4, 3)),
         ("# unlike Kalah(6,6)\nrules: pits=4", Rules(4, 4)),
     ],
 )
 def test_rules_named_in_a_title(title, rules):
     assert GameRecord.parse(f"{title}\nc") == GameRecord("c", Board(rules))
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "North to move",
+        "North starts.",
+        "# North moves first",
+        "Game 2 (North to play and win)",
+        "Kalah(6,4), North began",
+        "North's turn",
+        "To move: North",
+        "First player: north",
+        "North to move\n4,4,4,4,4,4/0/4,4,4,4,4,4/0 N",
+    ],
+)
+def test_north_may_be_named_as_the_first_player(title):
+    assert GameRecord.parse(f"{title}\nc f b").letters == ("C", "F", "b")
+
+
+def test_pits_numbered_as_the_cells_are():
+    assert GameRecord.parse("2 3 12 4", numbering="cells") == GameRecord("cdFe")
+    assert GameRecord.parse("0 7 1") == GameRecord("aAb")
 
 
 def test_names_that_could_be_pits_are_names():
@@ -189,14 +228,17 @@ def spell(rng, record, notation):
                 "actions": action,
                 "pits": action + 1,
                 "board": action + 1 + player * (pits + 1),
+                "cells": action + player * (pits + 1),
             }
             for _, action, letter in turn
         ]
         turns.append([str(spelling[notation]) for spelling in spellings])
-    within = rng.choice([" ", "-", ", ", *[""] * (notation != "board")])
+    within = rng.choice([" ", "-", ", ", *[""] * (notation not in ("board", "cells"))])
     label = rng.choice(["", "", "{}. ", "{}) ", "{}: "])
     between = rng.choice([" ", "\n", "; ", "\t", " {so} ", " # so\n"])
     body = between.join(label.format(n) + within.join(turn) for n, turn in enumerate(turns, 1))
+    if body == "1: 0":  # That is a result.
+        body = "0"
     rules = record.start.rules
     heading = rng.choice(
         [f"{rules}", f"rules: pits={pits} seeds={rules.seeds} capture={rules.capture}"]
@@ -207,7 +249,9 @@ def spell(rng, record, notation):
     return f"{heading}\n{title}{body}{ending}".replace("\n", rng.choice(["\n", "\r\n"]))
 
 
-@pytest.mark.parametrize("notation", ["letters", "lower", "upper", "actions", "pits", "board"])
+@pytest.mark.parametrize(
+    "notation", ["letters", "lower", "upper", "actions", "pits", "board", "cells"]
+)
 def test_random_games_read_back_or_are_called_ambiguous(notation):
     rng, read = random.Random(notation), 0
     for _ in range(100):
@@ -239,7 +283,8 @@ def test_several_games_in_a_file(tmp_path):
     (tmp_path / "games.txt").write_text("".join(map(str, games)), "utf-8")
     assert GameRecord.load_all(tmp_path / "games.txt") == games
     for text in (
-        "Game 1\n3 6 9\n\nGame 2\n4 8",
+        "Game 1\n3 6 9\n\nGame 2\nnumbering: board\n4 8",
+        "c f B\n# North to move\n\nGame 2\nd a",
         "c f B 1-0\nd A 0-1",
         "Ed - Abe\nc f B\n\nAbe - Ed\nd A",
         "Result: 1-0\nc f B\n\nnumbering: pits\nResult: 0-1\n4 1",
