@@ -27,14 +27,13 @@ def execute(notebook: nbformat.NotebookNode) -> None:
         client.execute(cwd=folder)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if not _is_progress(output)]
-            for output in cell.outputs:
-                output.get("data", {}).pop(_WIDGET, None)
+            cell.outputs = [output for output in cell.outputs if _is_lasting(output)]
 
 
-def _is_progress(output: nbformat.NotebookNode) -> bool:
-    kinds = output.get("data", {})
-    return output.get("name") == "stderr" or (_WIDGET in kinds and "image/png" not in kinds)
+def _is_lasting(output: nbformat.NotebookNode) -> bool:
+    if "data" in output:  # A progress bar leaves an empty output.
+        return bool(output.data) and _WIDGET not in output.data
+    return bool(output.get("name") != "stderr")
 
 
 if __name__ == "__main__":

@@ -10,13 +10,14 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from kalah_agents import certify
+from kalah_agents import KalahWidget, certify
 from kalah_env import Board, GameRecord
 from tests.reference import ROOT, TRAP
 
@@ -86,6 +87,23 @@ class Lab:
             self.sources = sources
         expect(self.page.locator(".kalah")).to_have_count(len(sources))
         return self.page.locator(".kalah").all()
+
+    def save_and_reload(self):
+        self.command("docmanager:save")
+        self.page.reload()
+        self.page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
+        self.command("docmanager:open", path=self.path.name)
+        self.page.get_by_text("| Idle").wait_for()
+        self.sources = None
+
+    def run_cell(self, index, source=None, wait=True):
+        notebook = "jupyterapp.shell.currentWidget.content"
+        self.page.evaluate(f"index => {{ {notebook}.activeCellIndex = index }}", index)
+        if source is not None:
+            cell = f"{notebook}.activeCell.model.sharedModel"
+            self.page.evaluate(f"text => {cell}.setSource(text)", source)
+        run = "jupyterapp.commands.execute('notebook:run-cell')"
+        self.page.evaluate(run if wait else f"void {run}")
 
     def theme(self, name):
         self.page.evaluate(
@@ -304,9 +322,9 @@ def test_solving_holds_up_nothing_and_can_be_stopped(lab, tmp_path):
     hard = "KalahWidget('greedy', rules=Rules(6, 8), speed=50)"
     imports = "from kalah_agents import KalahWidget\nfrom kalah_env import Rules\n"
     widget, other = lab.run(imports + hard, hard)
-    for each in (widget, other):
+    for each, status in ((widget, "Solving"), (other, "Waiting for the solver")):
         each.get_by_label("Show values").click()
-        expect(each.locator(".kalah-working")).to_contain_text("Solving")
+        expect(each.locator(".kalah-working")).to_contain_text(status)
     widget.press("a")
     assert shown(widget)[0] < 8
     expect(widget.locator(".kalah-values")).to_contain_text("solving…")
@@ -356,6 +374,134 @@ def test_a_lost_kernel_is_noticed_and_the_moves_can_be_copied(lab, ending, tmp_p
     moves = GameRecord.parse(widget.get_by_label("The game so far").input_value()).letters
     assert moves == (("c", "f") if ending == "crash" else ("c",))
     lab.photograph(tmp_path / "lost")
+
+
+def resuming_argument(lab):
+    """What the still picture, which must be all there is to see of the board, says to add."""
+    still = lab.page.locator(".kalah-still").last
+    expect(still).to_contain_text("This is a still picture")
+    expect(still.locator("img")).to_have_js_property("naturalWidth", 632)
+    expect(still).to_be_visible()
+    expect(lab.page.locator(".kalah")).to_have_count(0)
+    return re.search(r'resume=".*"', still.inner_text())[0]
+
+
+@slow
+def test_a_game_in_a_partly_run_untrusted_notebook_survives_a_reload(lab, tmp_path):
+    notebook = nbformat.read(ROOT / "notebooks/01-rules.ipynb", as_version=4)
+    board = next(cell for cell in notebook.cells if cell.source.startswith("KalahWidget("))
+    notebook.cells = [*notebook.cells[:4], board]
+    lab.open(notebook)
+    for index in (1, 4):
+        lab.run_cell(index)
+    widget = lab.page.locator(".kalah")
+    for key in "cf":
+        shown(widget)
+        widget.press(key)
+    cells = shown(widget)
+    expect(lab.page.locator(".kalah-still")).to_be_hidden()
+    expect(widget).to_be_focused()
+    lab.save_and_reload()
+    argument = resuming_argument(lab)
+    assert argument.startswith('resume="c f ')
+    expect(lab.page.get_by_text("Trust Notebook")).to_be_visible()
+    lab.photograph(tmp_path / "reloaded")
+    lab.page.evaluate("void jupyterapp.commands.execute('notebook:trust')")
+    lab.page.get_by_role("dialog").get_by_role("button", name="Trust").click()
+    assert shown(widget) == cells
+    expect(lab.page.locator(".kalah-still")).to_be_hidden()
+
+
+@slow
+def test_a_saved_notebook_on_a_new_kernel_shows_no_error(lab, tmp_path):
+    long_work = (
+        "from kalah_agents.reporting.progress import progress_bar\n"
+        "import os, time\n"
+        "with progress_bar('Proving', None) as bar:\n"
+        "    while not os.path.exists('go'):\n"
+        "        time.sleep(0.05), bar.update()\n"
+        "os.remove('go'), print('Refu' + 'ted');"
+    )
+    (widget,) = lab.run(PLAY)
+    lab.command("notebook:insert-cell-below")
+    lab.run_cell(1, long_work, wait=False)
+    expect(lab.page.locator(".jp-OutputArea", has_text="Proving")).to_be_visible()
+    (lab.folder / "go").touch()
+    expect(lab.page.get_by_text("Refuted")).to_be_visible()
+    click(widget, "New game")
+    shown(widget)
+    widget.press("a")
+    cells = shown(widget)
+    lab.photograph(tmp_path / "live")
+    lab.kernel("restartKernel()")
+    lab.save_and_reload()
+    expect(lab.page.get_by_text("model not found")).to_have_count(1)
+    expect(lab.page.get_by_text("model not found")).to_be_hidden()
+    expect(lab.page.locator(".jp-OutputArea", has_text="Proving")).to_have_count(0)
+    argument = resuming_argument(lab)
+    lab.photograph(tmp_path / "new-kernel")
+    lab.run_cell(0, PLAY.replace("speed=50", f"speed=50, {argument}"))
+    assert shown(widget) == cells == GameRecord("aF").final.cells
+
+
+@slow
+def test_keys_work_in_a_dropdown_and_a_held_undo_keeps_to_one_game(lab):
+    widget, keyboard = start_game(lab, 0), lab.page.keyboard
+    shown(widget)
+    widget.press("a")
+    assert shown(widget) == GameRecord("aF").final.cells
+    widget.get_by_label("Opponent in the next game").press("n")
+    assert shown(widget) == Board().cells
+    for _ in range(5):
+        keyboard.down("u")
+    keyboard.up("u")
+    assert shown(widget) == GameRecord("aF").final.cells
+
+
+# As marimo does, this page puts the widget in a shadow DOM. As Colab does, it hears the kernel only
+# while that answers a message.
+BARE_PAGE = """async ([code, state]) => {
+  const script = URL.createObjectURL(new Blob([code], { type: "text/javascript" }));
+  const { default: widget } = await import(script);
+  const listeners = {};
+  const model = {
+    get: (name) => state[name],
+    on: (name, listener) => (listeners[name] = listener),
+    async send(message) {
+      for (const [name, value] of Object.entries(await window.kernel(message))) {
+        state[name] = value;
+        listeners[`change:${name}`]();
+      }
+      listeners["msg:custom"]({ done: message.id });
+    },
+  };
+  const el = document.createElement("div");
+  document.body.attachShadow({ mode: "open" }).append(el);
+  widget.render({ model, el });
+}"""
+
+
+def test_a_shadow_dom_and_a_page_that_hears_no_threads(lab, monkeypatch):
+    monkeypatch.setattr(KalahWidget, "_has_page", lambda _: True)
+    widget = KalahWidget(lambda board: time.sleep(0.2) or board.legal_actions[-1], speed=50)
+    heard = {}
+
+    def send_state(key):
+        if threading.current_thread() is threading.main_thread():
+            heard.update(widget.get_state(key))
+
+    def kernel(message):
+        heard.clear()
+        widget._receive(widget, message, [])
+        return heard
+
+    monkeypatch.setattr(widget, "send_state", send_state)
+    monkeypatch.setattr(widget.comm, "kernel", object(), raising=False)
+    with lab.page.context.browser.new_page() as page:
+        page.expose_function("kernel", kernel)
+        page.evaluate(BARE_PAGE, [str(widget._esm), widget.get_state()])
+        page.locator(".kalah").press("a")
+        assert shown(page.locator(".kalah")) == GameRecord("aF").final.cells
 
 
 @slow

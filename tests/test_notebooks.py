@@ -67,7 +67,7 @@ def lessons():
         ("full lap", [6, "6", "six", "6 seeds", 6.0], 5),
         ("lone seed", [1, "One"], "none"),
         ("capture", [7], 6),
-        ("skipping", ["b", "pit b", "South's B"], "B"),
+        ("skipping", ["b", "pit b", "South's B"], "a"),
         ("extra move", ["yes", "Y", True], False),
         ("sowing", ["B", " B.", "North's b"], "South's store"),
     ],
@@ -85,3 +85,18 @@ def test_exercises_take_answers_as_typed_and_keep_their_solutions(
     assert verdict(...).startswith("Answer with")
     lessons["solution"](name)
     assert verdict(re.match("The answer: (.*)", capsys.readouterr().out)[1]) == "Right!\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "verdict"),
+    [
+        (("score", 23, 25), "Right!"),
+        (("score",), "Answer with two numbers"),
+        (("capture", 6, 1), "Answer with a number"),
+        (("sowing", "b"), "small letters are South's pits, and capitals are North's"),
+        (("skipping", "B"), "small letters are South's pits, and capitals are North's"),
+    ],
+)
+def test_exercises_take_several_values_and_hint_at_the_side(lessons, capsys, arguments, verdict):
+    lessons["answer"](*arguments)
+    assert verdict in capsys.readouterr().out

@@ -1,3 +1,5 @@
+import ast
+import re
 import sys
 import threading
 import time
@@ -204,6 +206,48 @@ def test_a_new_game_keeps_the_last_one_and_tells_the_bot():
     assert ([game.letters for game in widget.games], len(calls)) == ([first.letters, ("a",)], 2)
     send(widget, "undo")
     assert widget.games == [first]
+
+
+def test_undo_stops_at_the_start_of_a_game():
+    widget = KalahWidget("greedy")
+    for move in "ab":
+        send(widget, "new", seat=0, opponent=0)
+        widget.play(move)
+    first = widget.games[0]
+    for _ in range(5):
+        send(widget, "undo")
+    assert [game.letters for game in widget.games] == [first.letters, ()]
+    assert not widget.view["can_undo"]
+
+
+@pytest.mark.parametrize(("rules", "seat"), [(Rules(), 0), (Rules(), 1), (Rules(4, 3), 0)])
+def test_a_game_goes_on_from_what_its_picture_says(rules, seat):
+    widget = KalahWidget("greedy", rules=rules)
+    send(widget, "new", seat=seat, opponent=0)
+    widget.play(widget.board.legal_actions[-1])
+    argument = re.search(r'resume=(".*")', widget._take_picture()["text/plain"])[1]
+    resumed = KalahWidget("greedy", rules=rules, resume=ast.literal_eval(argument))
+    assert resumed.record == widget.record
+    resumed.play(resumed.board.legal_actions[0])
+    for _ in range(2):
+        send(resumed, "undo")
+    assert not resumed.view["can_undo"]
+
+
+def test_resuming_lets_the_opponent_reply_and_refuses_contradictions():
+    assert KalahWidget(lambda board: 0, resume="c f").record.letters == ("c", "f", "A")
+    with pytest.raises(ValueError, match="not both"):
+        KalahWidget(record="c", resume="c")
+    with pytest.raises(ValueError, match="starts from"):
+        KalahWidget(start=TRAP, resume="e")
+
+
+def test_a_solve_that_runs_out_of_time_says_so(monkeypatch):
+    for module in ("values", "session"):
+        monkeypatch.setattr(f"kalah_agents.play.{module}.MAX_SECONDS", 0.01)
+    view = KalahWidget("random", rules=Rules(6, 8), show_values=True).view
+    assert view["note"] == "The solver ran out of time after 0.01 seconds."
+    assert view["can_resume"]
 
 
 def test_a_replay_opens_files_and_results(tmp_path, monkeypatch):

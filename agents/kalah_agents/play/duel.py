@@ -7,6 +7,8 @@ from kalah_env.board import Move
 from kalah_env.rules import seated
 
 HINT_AGENT = "search:ms=200"
+PERSON = "You"
+"""The name of the person in a record."""
 
 
 class Duel:
@@ -18,6 +20,8 @@ class Duel:
         self._boards = [start]
         self._actions: list[int] = []
         self._is_announced = False
+        self.has_begun = False
+        """Whether the person has ever moved, even if that was taken back."""
 
     @property
     def board(self) -> Board:
@@ -27,7 +31,7 @@ class Duel:
     @property
     def record(self) -> GameRecord:
         """The game so far."""
-        names = seated(self.seat, "You", self.opponent.name)
+        names = seated(self.seat, PERSON, self.opponent.name)
         return GameRecord(self._actions, self._boards[0], *names)
 
     @property
@@ -43,6 +47,7 @@ class Duel:
     def play(self, move: Move) -> None:
         """Make a move for whoever is to move."""
         self._actions.append(self.board.action(move))
+        self.has_begun |= self.board.player == self.seat
         self._boards.append(self.board.play(move))
 
     def opponents_move(self, board: Board) -> int:

@@ -9,7 +9,7 @@ from kalah_agents.agent import Agent, AgentError
 from kalah_agents.play.duel import Duel
 from kalah_agents.play.frames import Frame, move_frames, still
 from kalah_agents.play.tasks import Task, Tasks
-from kalah_agents.play.values import solve, value_rows
+from kalah_agents.play.values import MAX_SECONDS, solve, value_rows
 from kalah_agents.solver.solution import Solution
 from kalah_env import Board, GameRecord
 from kalah_env.board import Move
@@ -19,10 +19,14 @@ from kalah_env.rules import SIDES, seat_number
 
 @dataclass
 class Setup:
-    """The widget's settings. With a `replay` it steps through that game."""
+    """The widget's settings. With a `replay` it steps through that game.
+
+    Otherwise its first game goes on after the `played` actions.
+    """
 
     start: Board
     replay: GameRecord | None
+    played: tuple[int, ...]
     opponents: list[Agent]
     policy: Agent | None
     adviser: Agent
@@ -46,7 +50,10 @@ class Session:
         self.lock = threading.RLock()
         self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, in_background)
         self.duels = [Duel(setup.opponents[0], seat, setup.start, setup.adviser)]
-        self._cursor = self._serial = 0
+        for action in setup.played:
+            self.duels[0].play(action)
+        self._cursor = self._serial = self._revision = 0
+        self._is_brought_back = False
         with self.lock:
             self._arrive()
 
@@ -94,11 +101,7 @@ class Session:
         elif command == "hint" and playable and "hint" not in self.tasks:
             self._start("hint", "Looking for a hint", duel.adviser, duel.hint, self._suggest)
         elif command == "undo" and self._can_undo():
-            if duel.can_undo:
-                duel.undo()
-            else:
-                self.duels.pop()
-            self._arrive()
+            self._undo(is_held=bool(message.get("held")))
         elif command == "new" and not replay:
             opponent, seat = self.setup.opponents[message["opponent"]], seat_number(message["seat"])
             self.duels = [each for each in self.duels if each.can_undo]
@@ -115,6 +118,18 @@ class Session:
             self._work_out()
         elif command == "stop":
             self.interrupt("Stopped")
+
+    def _undo(self, is_held: bool) -> None:
+        """Take back a move, or "New game". A key that is held down keeps to one game."""
+        duel = self.duels[-1]
+        if is_held and (self._is_brought_back or not duel.can_undo):
+            return
+        self._is_brought_back = not duel.can_undo
+        if duel.can_undo:
+            duel.undo()
+        else:
+            self.duels.pop()
+        self._arrive()
 
     def _seek(self, replay: GameRecord, move: int) -> None:
         target = min(max(move, 0), len(replay.actions))
@@ -144,10 +159,10 @@ class Session:
                 self._start("reply", label, duel.opponent, duel.opponents_move, self.sow)
         elif self._shows_values():
             if self._solution is None and "solve" not in self.tasks:
-                self._start("solve", "Solving", None, solve, self._learn("_solution"))
+                self._start("solve", "Solving", None, solve, self._keep_solution)
             if self._probabilities is None and "policy" not in self.tasks:
-                label, learn = f"Asking {policy.name}", self._learn("_probabilities")
-                self._start("policy", label, policy, policy.probabilities, learn)
+                label = f"Asking {policy.name}"
+                self._start("policy", label, policy, policy.probabilities, self._keep_probabilities)
             self._show()
 
     def _start(
@@ -172,12 +187,15 @@ class Session:
         task = Task(label, agent, lambda: work(board), finish)
         self.tasks.start(kind, task)
 
-    def _learn(self, attribute: str) -> Callable[[Any], None]:
-        def keep(result: Any) -> None:
-            setattr(self, attribute, result)
-            self._show()
+    def _keep_solution(self, solution: Solution) -> None:
+        self._solution = solution
+        if not solution.complete and solution.seconds >= MAX_SECONDS:
+            self._note = f"The solver ran out of time after {MAX_SECONDS} seconds."
+        self._show()
 
-        return keep
+    def _keep_probabilities(self, probabilities: tuple[float, ...]) -> None:
+        self._probabilities = probabilities
+        self._show()
 
     def _suggest(self, action: int) -> None:
         self._note, self.failure = f"Try {self.board.letter(action)}.", None
@@ -199,7 +217,8 @@ class Session:
         return self.setup.show_values and not self.board.is_over and not self._awaits_reply()
 
     def _can_undo(self) -> bool:
-        return self.duels[-1].can_undo or len(self.duels) > 1
+        duel = self.duels[-1]
+        return duel.can_undo or (len(self.duels) > 1 and not duel.has_begun)
 
     def _playable(self) -> dict[int, int]:
         """The cells that may be clicked, and their actions."""
@@ -222,7 +241,9 @@ class Session:
             rows = value_rows(board, self._probabilities, self._solution, solving)
         unsolved = any(row["margin"].startswith("not solved") for row in rows)
         names = record.south, record.north
+        self._revision += 1
         view = {
+            "revision": self._revision,
             "serial": self._serial,
             "frames": [
                 {"svg": draw_svg(*frame[:3]), "ms": frame.milliseconds / setup.speed}

@@ -35,7 +35,16 @@ class Task:
         self.label, self.agent, self.work, self.finish = label, agent, work, finish
         self.stop = threading.Event()
         self.build: tuple[str, float] | None = None  # A table under way, and how far it is.
+        self.is_queued = False  # Another task has its agent, or the solver.
         self.thread_id: int | None = None  # Set while `work` runs.
+
+    @property
+    def status(self) -> str:
+        """What it is doing, in words for the page."""
+        if not self.is_queued:
+            return self.label
+        busy = "the solver" if self.agent is None else self.agent.name
+        return f"Waiting for {busy}, which is busy with another board"
 
 
 class Tasks:
@@ -70,7 +79,7 @@ class Tasks:
     def progress(self) -> tuple[str, float | None] | None:
         """What is being done, and which fraction of it is done if that is known."""
         builds = [task.build for task in self._running if task.build and not task.stop.is_set()]
-        labels = [task.label for task in self._wanted.values()]
+        labels = [task.status for task in self._wanted.values()]
         return builds[0] if builds else (labels[0], None) if labels else None
 
     def start(self, kind: str, task: Task) -> None:
@@ -134,7 +143,9 @@ class Tasks:
         while not lock.acquire(timeout=_POLL_SECONDS):
             if task.stop.is_set():
                 raise InterruptedError
+            self._note_queued(task, True)
         try:
+            self._note_queued(task, False)
             task.thread_id = threading.get_ident()
             with watched(task.stop, report):
                 return task.work()
@@ -143,6 +154,12 @@ class Tasks:
                 task.thread_id = None
             finally:
                 lock.release()
+
+    def _note_queued(self, task: Task, is_queued: bool) -> None:
+        if task.is_queued != is_queued:
+            task.is_queued = is_queued
+            with self._changed:
+                self._on_progress()
 
     @staticmethod
     def _interrupt(task: Task) -> None:

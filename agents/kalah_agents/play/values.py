@@ -7,12 +7,12 @@ from kalah_agents.solver.perfect import shared_solver
 from kalah_agents.solver.solution import Solution
 from kalah_env import Board
 
-_MAX_SECONDS = 60
+MAX_SECONDS = 60
 
 
 def solve(board: Board) -> Solution:
     """What can be proven of `board` before a stop or the time limit."""
-    return shared_solver(board.rules).solve(board, _MAX_SECONDS)
+    return shared_solver(board.rules).solve(board, MAX_SECONDS)
 
 
 def value_rows(

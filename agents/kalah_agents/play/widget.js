@@ -2,10 +2,11 @@
 // Only the board's SVG, which Python escapes, is set as markup; every name is set as text.
 
 const SILENCE_MS = 5000; // After so long without an answer, the kernel is busy or gone.
-const PING_MS = 2000;
+const PING_MS = 400;
 const SUPPRESS = "data-lm-suppress-shortcuts";
-const BUSY = "The kernel is not answering: it is busy, or it was restarted. The game so far:";
-const GONE = "The kernel was restarted or stopped. Run the cell again. The game so far:";
+const BUSY = "The kernel is not answering: it is busy, or it was restarted.";
+const GONE = "The kernel was restarted or stopped. Run the cell again.";
+const RESUME = ' To go on with this game, paste its record into KalahWidget(..., resume="""...""").';
 
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -25,9 +26,11 @@ function valueRow({ letter, probability, margin, best }) {
 // JupyterLab looks for a shortcut from the focused element upwards, until it meets this attribute.
 // It is set key by key, before JupyterLab hears the key, so that saving and Escape still work.
 function guardKey(root, event) {
+  const path = event.composedPath(); // Unlike the event's target, it reaches into a shadow DOM.
+  if (!path.includes(root)) return;
   const saves = (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "s";
   const isOurs = !saves && event.key !== "Escape";
-  for (const node of [root, event.target]) node.toggleAttribute(SUPPRESS, isOurs);
+  for (const node of [root, path[0]]) node.toggleAttribute(SUPPRESS, isOurs);
 }
 
 function render({ model, el }) {
@@ -58,7 +61,7 @@ function render({ model, el }) {
   }
   // A hidden element would drop the focus, and the next keys would reach the notebook.
   function setHidden(node, hidden) {
-    if (hidden && node.contains(document.activeElement)) root.focus({ preventScroll: true });
+    if (hidden && node.matches(":focus-within")) root.focus({ preventScroll: true });
     node.hidden = hidden;
   }
   function jump(type, details) {
@@ -122,6 +125,9 @@ function render({ model, el }) {
     moves.append(...view.moves.map(seekTo));
     for (const move of moves.children) move.tabIndex = -1;
   }
+  // The notebook also holds a still picture, for when this board cannot be shown.
+  const still = `.kalah-still-${model.get("_comm_id")}`;
+  root.append(element("style", "", `${still}, .jp-OutputArea-child:has(${still}) { display: none; }`));
   el.append(root);
 
   // Not a click, which is lost if a frame replaces the picture while the button is down.
@@ -132,20 +138,22 @@ function render({ model, el }) {
     root.focus({ preventScroll: true });
     sow(view.playable.find((pit) => pit.cell === cell));
   };
-  const onKeyAnywhere = (event) => root.contains(event.target) && guardKey(root, event);
+  const onKeyAnywhere = (event) => guardKey(root, event);
   window.addEventListener("keydown", onKeyAnywhere, true);
   root.onkeydown = (event) => {
     if (event.key === "Escape") root.closest(".jp-Cell")?.focus();
     if (!event.target.hasAttribute(SUPPRESS)) return;
     event.stopPropagation();
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("select, textarea")) return;
+    if (event.target.matches("textarea")) return;
     const key = event.key.toLowerCase();
+    const undoes = key === "u" || (key === "enter" && event.target === undo);
     const pit = view.playable.find((p) => [p.letter.toLowerCase(), `${p.action + 1}`].includes(key));
     const shortcuts = view.replay
       ? { home: stepping[0], arrowleft: stepping[1], arrowright: stepping[2], end: stepping[3] }
       : { u: undo, "?": hint, n: restart };
     if (pit) sow(pit);
+    else if (undoes && event.repeat) jump("undo", { held: true });
     else if (key === "s") stop.click();
     else if (shortcuts[key]) shortcuts[key].click();
     else return;
@@ -163,7 +171,8 @@ function render({ model, el }) {
     const pending = [...unanswered.keys()].filter((id) => !id.startsWith("ping"));
     const isSilent = [...unanswered.values()].some((sent) => performance.now() - sent > SILENCE_MS);
     const isLost = isGone() || isSilent;
-    warning.textContent = isGone() ? GONE : BUSY;
+    const advice = (isGone() ? GONE : BUSY) + (now.replay ? "" : RESUME);
+    if (warning.textContent !== advice) warning.textContent = advice;
     if (copy.value !== now.record) copy.value = now.record;
     setHidden(silence, !isLost);
     if (note.textContent !== now.note) note.textContent = now.note;
@@ -226,9 +235,9 @@ function render({ model, el }) {
     for (const [id, time] of unanswered) if (time < sent || id === done) unanswered.delete(id);
     showState();
   }
-  // An idle widget leaves the kernel alone; one that waits for it checks that it is still there.
+  // An idle widget leaves the kernel alone. One that waits for it asks for news.
   const watch = setInterval(() => {
-    if (model.get("progress").label && !unanswered.size) send("ping");
+    if (model.get("progress").label && !unanswered.size) send("ping", { revision: latest().revision });
     else showState();
   }, PING_MS);
   const listeners = { "change:view": enqueue, "change:progress": showState, "msg:custom": answered };

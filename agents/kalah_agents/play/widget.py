@@ -1,16 +1,17 @@
 """The Jupyter board. Python owns the game and draws the frames; the page shows them."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 import anywidget
 import traitlets
+from IPython.display import display, update_display
 
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
-from kalah_agents.play.duel import HINT_AGENT
+from kalah_agents.play.duel import HINT_AGENT, PERSON
 from kalah_agents.play.session import Session, Setup
+from kalah_agents.play.still import still_output
 from kalah_env import Board, GameRecord, IllegalMoveError, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number
@@ -19,6 +20,7 @@ from kalah_env.rules import seat_number
 
 _OTHER_OPPONENTS = ("random", "greedy", "minimax:depth=4", "minimax:depth=8", "search:ms=100")
 _OPENING_SECONDS = 1.0
+_NOT_LIVE = 'If the kernel is still running, the command "Trust Notebook" brings the board back.'
 
 
 class _HasRecord(Protocol):
@@ -31,11 +33,12 @@ class KalahWidget(anywidget.AnyWidget):
 
     Args:
         opponent: The agent to play, as `make_agent` takes it.
-        side: Yours: "south" or "north".
+        side: Yours: "south" or "north". By default South, or the side of "You" in `resume`.
         start: The position that games start from, as a `Board` or its text.
         rules: The game; by default that of `start`, of `record` or of the agents.
         record: A game to step through instead: a `GameRecord`, its text, the name of its file, or
             a result that holds one, such as a refutation from `certify`.
+        resume: A game to play on from its last move, given as `record` is.
         policy: Whose probabilities stand beside the exact values; by default the opponent's.
         show_values: Whether "Show values" is ticked at first.
         hint: The agent that gives hints.
@@ -50,7 +53,6 @@ class KalahWidget(anywidget.AnyWidget):
 
     _esm = Path(__file__).with_name("widget.js")
     _css = Path(__file__).with_name("widget.css")
-    _ipython_display_ = None  # That of ipywidgets 7 would hide the still picture.
     _comm_id = traitlets.Unicode().tag(sync=True)
     view: Any = traitlets.Dict().tag(sync=True)
     """What the page shows (internal)."""
@@ -60,11 +62,12 @@ class KalahWidget(anywidget.AnyWidget):
     def __init__(
         self,
         opponent: AgentLike = "minimax:depth=4",
-        side: str | int = "south",
+        side: str | int | None = None,
         *,
         start: Board | str | None = None,
         rules: Rules | None = None,
         record: RecordLike | _HasRecord | None = None,
+        resume: RecordLike | _HasRecord | None = None,
         policy: AgentLike = None,
         show_values: bool = False,
         hint: AgentLike = HINT_AGENT,
@@ -73,17 +76,29 @@ class KalahWidget(anywidget.AnyWidget):
     ) -> None:
         super().__init__()
         self._comm_id = self.model_id
+        if record is not None and resume is not None:
+            raise ValueError("give record= to step through a game or resume= to play on, not both")
         replay = None if record is None else _game_in(record, rules)
         opponents = [make_agent(opponent, seed)]
         judged = None if policy is None else make_agent(policy, seed)
         agents = [*opponents, *filter(None, [judged])]
         start = Board.parse(start, rules) if isinstance(start, str) else start
+        played: tuple[int, ...] = ()
+        if resume is not None:
+            game = _game_in(resume, start.rules if start else rules_of(rules, *agents))
+            if start not in (None, game.start):
+                raise ValueError(f"the game to resume starts from {game.start}, not from {start}")
+            start, played = game.start, game.actions
+            if side is None and game.north == PERSON:
+                side = "north"
         start = replay.start if replay else start or Board(rules_of(rules, *agents))
         rules_of(checked_board(start, rules).rules, *agents)
         opponents += [make_agent(s, seed) for s in _OTHER_OPPONENTS if s != agents[0].name]
         adviser, speed = make_agent(hint, seed, start.rules), positive_number("speed", speed)
-        setup = Setup(start, replay, opponents, judged, adviser, speed, show_values)
-        self._session = Session(setup, seat_number(side), partial(setattr, self), self._has_page())
+        setup = Setup(start, replay, played, opponents, judged, adviser, speed, show_values)
+        self._first_seat = 0 if side is None else seat_number(side)
+        self._pictured: int | None = None  # The serial of the view in the notebook's picture.
+        self._session = Session(setup, self._first_seat, self._publish, self._has_page())
         self._is_opening = True
         self._session.tasks.wait("reply", _OPENING_SECONDS)  # So that a still picture has it.
         self.on_msg(self._receive)
@@ -121,6 +136,9 @@ class KalahWidget(anywidget.AnyWidget):
         """Remove the widget from the page, and stop what it is working out."""
         if hasattr(self, "_session"):
             self._session.interrupt()
+            if self._pictured is not None:
+                self._pictured = None
+                update_display({}, raw=True, display_id=self._comm_id)
         super().close()
 
     def _has_page(self) -> bool:
@@ -141,9 +159,31 @@ class KalahWidget(anywidget.AnyWidget):
             raise
 
     def _receive(self, _widget: Any, message: Any, _buffers: Any) -> None:
-        self._is_opening = False
-        self._session.obey(message)
+        if message.get("type") == "ping":
+            # Colab drops what a thread sends, so the page is told again in answer to its message.
+            with self._session.lock:
+                is_behind = message.get("revision") != self.view["revision"]
+                self.send_state(["view", "progress"] if is_behind else ["progress"])
+        else:
+            self._is_opening = False
+            self._session.obey(message)
         self.send({"done": message.get("id")})
+
+    def _publish(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+        if self._pictured not in (None, self.view.get("serial")):
+            update_display(self._take_picture(), raw=True, display_id=self._comm_id)
+
+    def _take_picture(self) -> dict[str, str]:
+        self._pictured = self.view["serial"]
+        return still_output(self._session, self._first_seat, self._comm_id)
+
+    def _ipython_display_(self, **kwargs: Any) -> None:
+        """Two outputs: a picture that is saved with the notebook, and the board that hides it."""
+        with self._session.lock:
+            display(self._take_picture(), raw=True, display_id=self._comm_id)
+        data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
+        display({**data, "text/plain": _NOT_LIVE}, raw=True, metadata=metadata)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> Any:
         data, metadata = super()._repr_mimebundle_(**kwargs) or ({}, {})
@@ -155,5 +195,5 @@ class KalahWidget(anywidget.AnyWidget):
 def _game_in(source: Any, rules: Rules | None) -> GameRecord:
     game = getattr(source, "record", source)
     if game is None:
-        raise ValueError("this result holds no game to step through: nothing was refuted")
+        raise ValueError("this result holds no game: nothing was refuted")
     return as_record(game, rules)

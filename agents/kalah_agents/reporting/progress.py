@@ -1,21 +1,42 @@
-"""Progress bars, on standard error."""
+"""Progress bars: on standard error, or in the output of a notebook's cell."""
 
 import sys
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 def progress_bar(label: str, total: float | None, show: bool = True, **options: Any) -> Any:
     """A tqdm bar up to `total` that appears, if `show`, only once the work turns out to be long."""
-    is_watched = sys.stderr.isatty() or "ipykernel" in sys.modules
-    interval = 0.5 if is_watched else 10  # A log file keeps every redrawing.
-    return tqdm(
-        desc=label,
-        total=total,
-        disable=not show,
-        delay=1,
-        leave=False,
-        mininterval=interval,
-        **options,
-    )
+    if _in_notebook():
+        options |= {"file": _CellLine(), "position": 0, "mininterval": 0.5}
+    else:
+        options["mininterval"] = 0.5 if sys.stderr.isatty() else 10  # A log keeps every redrawing.
+    return tqdm(desc=label, total=total, disable=not show, delay=1, leave=False, **options)
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _CellLine:
+    """A file that shows the last line written to it in a cell's output.
+
+    tqdm's own notebook bar is a widget, which is an error message once the kernel has restarted.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._output: Any = None
+
+    def write(self, text: str) -> None:
+        line = text.strip()
+        content = {"text/plain": line} if line else {}
+        if self._output is not None:
+            self._output.update(content, raw=True)
+        elif line:
+            self._output = sys.modules["IPython.display"].display(
+                content, raw=True, display_id=True
+            )
