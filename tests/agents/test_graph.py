@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 import pytest
 
-from kalah_agents import Agent, AgentError, GameGraph, exploitability, play_match
+from kalah_agents import Agent, AgentError, GameGraph, exploitability, make_agent, play_match
 from kalah_env import Board, Positions, Rules, counting
 from tests import reference
 from tests.reference import DATA, TRAP
@@ -248,15 +248,17 @@ def test_agents_whose_probabilities_are_unknown_get_no_exact_figure():
     def coin(board):
         return board.legal_actions[-1 if random.random() < 0.02 else 0]
 
-    with pytest.raises(ValueError, match="remembers"):
-        exploitability(Remembering(0), TINY)
+    for exact in (None, False):
+        with pytest.raises(ValueError, match="remembers"):
+            exploitability(Remembering(0), TINY, exact=exact)
     with pytest.raises(AgentError, match="does not play by the probabilities"):
         exploitability(Boasting(0), TINY)
     for agent in coin, Timed():
         with pytest.raises(ValueError, match=r"random|clock"):
-            exploitability(agent, TINY)
+            exploitability(agent, TINY, exact=True)
         with pytest.raises(ValueError, match="For exact values"):
             GameGraph(TINY).values(agent)
+        assert "lower bound" in str(exploitability(agent, TINY, budget=1000, games=20))
 
 
 def test_using_a_graph_counts_as_simulating_and_perfect_play_as_an_oracle():
@@ -279,6 +281,42 @@ def test_a_game_past_the_limit_is_refused_with_what_fits(monkeypatch):
     monkeypatch.setattr("kalah_agents.graph.listing.MAX_SLOTS", 5000)
     with pytest.raises(ValueError, match="too large"):
         GameGraph(Rules(3, 3, "standard"))
+
+
+@pytest.mark.parametrize("payoff", ["outcome", "margin"])
+@pytest.mark.parametrize("agent", ["minimax:depth=2", Seeded(2)], ids=["minimax", "seeded"])
+def test_a_wide_adversary_is_a_best_response(agent, payoff):
+    truth = exploitability(agent, TINY, payoff=payoff).value
+    bound = exploitability(agent, TINY, payoff=payoff, exact=False, games=400)
+    assert bound.interval[0] <= truth <= bound.interval[1]
+    assert (bound.exact, bound.match.games, bound.to_dict()["games"]) == (False, 400, 400)
+    graph, adversary = GameGraph(TINY), bound.best_response
+    gained = graph.values(adversary, agent, payoff)
+    assert gained == pytest.approx(graph.values(None, agent, payoff), abs=1e-4)
+
+
+def test_the_lower_bound_keeps_to_its_budget_and_its_seed():
+    class Counting(Agent):
+        asked, inner = 0, make_agent("random")
+
+        def choose(self, positions):
+            return self.inner.choose(positions)
+
+        def seed(self, seed):
+            self.inner.seed(seed)
+
+        def probabilities_batch(self, positions):
+            self.asked += len(positions)
+            return self.inner.probabilities_batch(positions)
+
+    agent, options = Counting(), {"budget": 30_000, "games": 8, "payoff": "margin"}
+    first = exploitability(agent, **options)
+    assert 3000 < agent.asked < 30_000
+    assert first.to_dict() == exploitability(agent, exact=False, **options).to_dict() | {
+        "why_not_exact": "the game is too large to list"
+    }
+    assert (first.value, first.interval[0] > 0) == (-first.match.margins.mean(), True)
+    assert first.best_response.act(TRAP) == first.best_response.act(TRAP.swapped()) == 4
 
 
 @pytest.mark.slow

@@ -28,6 +28,8 @@ _AT_ONCE = 1 << 15
 class TooLargeError(ValueError):
     """More positions can follow the starts than a graph holds."""
 
+    reason = "the game is too large to list"
+
     def __init__(self, rules: Rules) -> None:
         super().__init__(
             f"{rules} is too large for a graph from this start. The limits are "

@@ -23,6 +23,8 @@ _FAULTS = ("", "one is negative or not a number", "one is on an empty pit", "the
 class UnknownProbabilitiesError(ValueError):
     """An agent chooses at random, and does not say how."""
 
+    reason = "the agent is random or has a clock, and does not give its probabilities"
+
     def __init__(self, agent: Agent) -> None:
         super().__init__(
             f"agent {agent.name!r} is random or has a clock, and does not give its probabilities. "
