@@ -315,7 +315,7 @@ def test_the_lower_bound_keeps_to_its_budget_and_its_seed():
     assert first.to_dict() == exploitability(agent, exact=False, **options).to_dict() | {
         "why_not_exact": "the game is too large to list"
     }
-    assert (first.value, first.interval[0] > 0) == (-first.match.margins.mean(), True)
+    assert first.value == -first.match.margins.mean() > 10
     assert first.best_response.act(TRAP) == first.best_response.act(TRAP.swapped()) == 4
 
 

@@ -52,6 +52,7 @@ class Adversary(Agent):
         super().__init__()
         self.name, self.rules = f"adversary of {policy.name}", rules
         self.policy, self.payoff, self.width = policy, payoff, width
+        self.deterministic = policy.knows_probabilities
 
     def choose(self, positions: Positions) -> Ints:
         return self.search(positions, lambda lines: True)
