@@ -13,6 +13,8 @@ from kalah_env.checks import suggesting_settings
 from kalah_env.engine.batch import step_one
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward
+from kalah_env.envs.settings import OF_THE_GAME, fixed_settings, keep_settings
+from kalah_env.positions import Positions, generator, sowing_range
 from kalah_env.rules import Rules
 from kalah_env.usage import count_sowings
 
@@ -20,6 +22,7 @@ AGENTS = ("player_0", "player_1")
 _SEATS = {agent: seat for seat, agent in enumerate(AGENTS)}
 
 
+@fixed_settings(*OF_THE_GAME)
 class KalahAECEnv(AECEnv):  # type: ignore[misc]
     """Kalah for "player_0" (South) and "player_1" (North).
 
@@ -32,6 +35,8 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
         render_mode: What `render` gives: text, a picture, or with "human" a print at each step.
         illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+        opening_sowings: Random moves before each game: a number, or a range with both ends.
+            With reward="seeds", a lead that they give is paid with the game's first move.
 
     >>> env = KalahAECEnv()
     >>> env.reset()
@@ -56,10 +61,19 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         reward: Reward = "outcome",
         render_mode: RenderMode | None = None,
         illegal_move: IllegalMove = "forfeit",
+        opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
         super().__init__()
         self.rules = Rules(pits, seeds, capture)
         self._scoring = common.Scoring(reward, illegal_move)
+        self._opening, self._rng = sowing_range(opening_sowings), generator(None)
+        keep_settings(
+            self,
+            self.rules,
+            reward=reward,
+            illegal_move=illegal_move,
+            opening_sowings=opening_sowings,
+        )
         self.render_mode = common.checked_render_mode(render_mode)
         self.possible_agents = list(AGENTS)
         self.action_spaces: dict[str, Any] = {agent: spaces.Discrete(pits) for agent in AGENTS}
@@ -73,7 +87,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         high = np.append(common.cells_space(self.rules).high, np.float32(1))
         self.state_space = spaces.Box(np.zeros_like(high), high)
         self._setup = self._scoring.setup(self.rules)
-        self._start = Board(self.rules)
+        self._start, self._pits = Board(self.rules), self.rules.pits
         self._begin(self._start)
 
     def observation_space(self, agent: str) -> spaces.Dict:
@@ -90,8 +104,13 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         return board_of(self.rules, tuple(self._state[:, 0].tolist()))
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Start a game, from `options["board"]` if given. The game has no chance to seed."""
-        self._begin(common.requested_board(options, self.rules) or self._start)
+        """Start a game, from `options["board"]` if given. `seed` is for the random openings."""
+        board = common.requested_board(options, self.rules)
+        if self._opening[1]:
+            if seed is not None:
+                self._rng = generator(seed)
+            board = board or Positions.openings(1, self.rules, self._opening, self._rng)[0]
+        self._begin(board or self._start)
         if self.render_mode == "human":
             self.render()
 
@@ -136,7 +155,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
                 raise ValueError("the game is over; call reset()")
             self._was_dead_step(action)
             return
-        if type(action) is not int or not 0 <= action < self.rules.pits:
+        if type(action) is not int or not 0 <= action < self._pits:
             action = pit_number(action, self.rules.pits)
         if not self._mask[action]:
             self._flag_forfeit(action)

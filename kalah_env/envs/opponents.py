@@ -22,6 +22,8 @@ class Opponent(NamedTuple):
     """Whether the agent plays its turns in a kernel, from each game's own random stream."""
     share: int
     """The share of its mix up to and including it, out of 2**32."""
+    setting: Any
+    """The whole mix, as it was given."""
 
     def take_turns(self, rules: Rules, games: Ints, waiting: Ints) -> int:
         """Play its whole turn, in place, in the games `waiting`, and count the sowings."""
@@ -39,7 +41,7 @@ class Opponent(NamedTuple):
         return sowings
 
 
-def read_mix(opponent: Any, rules: Rules) -> list[Opponent]:
+def read_mix(opponent: Any, rules: Rules, allow_pickle: bool) -> list[Opponent]:
     """One opponent, a list of equally likely ones, or a mapping from opponents to weights."""
     if isinstance(opponent, Mapping):
         specs, weights = list(opponent), [positive_number("a weight", w) for w in opponent.values()]
@@ -49,9 +51,9 @@ def read_mix(opponent: Any, rules: Rules) -> list[Opponent]:
     if not specs:
         raise ValueError("the mix of opponents is empty")
     totals = np.cumsum(np.divide(weights, max(weights)))
-    agents = [_agent(spec, rules) for spec in specs]
+    agents = [_agent(spec, rules, allow_pickle) for spec in specs]
     return [
-        Opponent(agent, _is_compiled(agent), int(total / totals[-1] * 2**32))
+        Opponent(agent, _is_compiled(agent), int(total / totals[-1] * 2**32), opponent)
         for agent, total in zip(agents, totals, strict=True)
     ]
 
@@ -62,12 +64,12 @@ def roster_of(opponents: list[Opponent]) -> Ints:
     return np.array([[each.share for each in opponents], entries], np.int64)
 
 
-def _agent(spec: Any, rules: Rules) -> Any:
+def _agent(spec: Any, rules: Rules, allow_pickle: bool) -> Any:
     if isinstance(spec, str) and spec.strip().lower() == "random":
         return None
     from kalah_agents.loading.spec import make_agent  # The one import that runs upwards.
 
-    agent = make_agent(spec, rules=rules)
+    agent = make_agent(spec, rules=rules, allow_pickle=allow_pickle)
     return None if type(agent) is type(make_agent("random")) else agent
 
 

@@ -11,10 +11,12 @@ from kalah_env.board import Board
 from kalah_env.checks import suggesting_settings
 from kalah_env.envs.aec import KalahAECEnv
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward
+from kalah_env.envs.settings import OF_THE_GAME, fixed_settings, keep_settings
 
 ByAgent = dict[str, Any]
 
 
+@fixed_settings(*OF_THE_GAME)
 class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
     """One sowing per step. The waiting agent's action is ignored and may be left out.
 
@@ -22,7 +24,8 @@ class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
     that a masked policy always has something to sample.
 
     Args:
-        pits, seeds, capture, reward, render_mode, illegal_move: As in `kalah_v0.env`.
+        pits, seeds, capture, reward, render_mode, illegal_move, opening_sowings:
+            As in `kalah_v0.env`.
 
     >>> env = KalahParallelEnv()
     >>> _ = env.reset()
@@ -41,8 +44,12 @@ class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
         reward: Reward = "outcome",
         render_mode: RenderMode | None = None,
         illegal_move: IllegalMove = "forfeit",
+        opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
-        self._game = game = KalahAECEnv(pits, seeds, capture, reward, render_mode, illegal_move)
+        self._game = game = KalahAECEnv(
+            pits, seeds, capture, reward, render_mode, illegal_move, opening_sowings
+        )
+        keep_settings(self, **{name: getattr(game, name) for name in OF_THE_GAME})
         self.rules, self.render_mode = game.rules, game.render_mode
         self.possible_agents, self.agents = game.possible_agents, list(game.agents)
         self.observation_spaces, self.action_spaces = game.observation_spaces, game.action_spaces

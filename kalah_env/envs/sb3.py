@@ -12,15 +12,17 @@ from kalah_env.checks import one_of, suggesting_settings
 from kalah_env.engine.batch import Bools, Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
+from kalah_env.envs.settings import OF_THE_GAME, FixedSetting, fixed_settings, keep_settings
 from kalah_env.envs.single import KalahGymEnv, one_game
 from kalah_env.envs.versus import NO_GAMES, Versus
 from kalah_env.positions import Positions
 from kalah_env.rules import Rules
 
 _NOTHING: Any = MappingProxyType({})
-_OF_ONE_GAME = ("board", "seat", "reset", "step", "render")
+_OF_ONE_GAME = ("board", "seat", "opponent", "reset", "step", "render")
 
 
+@fixed_settings(*OF_THE_GAME, "seat", "infos")
 class KalahVecEnv(VecEnv):
     """Many `Kalah-v0` games for `MaskablePPO`. Observations have shape (num_envs, 2 * pits + 2).
 
@@ -32,8 +34,8 @@ class KalahVecEnv(VecEnv):
         infos: What a game that goes on reports. "empty" is a new empty dict. "shared" is one
             read-only empty mapping for all, which is fastest but fails with wrappers that write
             to it. "full" is all that `DummyVecEnv` reports, in `reset_infos` too.
-        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move:
-            As in `kalah_env.envs.single.KalahGymEnv`.
+        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move,
+        allow_pickle: As in `kalah_env.envs.single.KalahGymEnv`.
 
     >>> envs = KalahVecEnv(8, opponent="random", opening_sowings=(0, 8))
     >>> envs.reset().shape, envs.action_masks().shape
@@ -55,11 +57,15 @@ class KalahVecEnv(VecEnv):
         capture: str = "empty",
         reward: Reward = "outcome",
         illegal_move: IllegalMove = "forfeit",
+        allow_pickle: bool = False,
     ) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
         self._infos = one_of("infos", infos, ("empty", "shared", "full"))
         self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
-        self._versus = Versus(num_envs, self.rules, scoring, opponent, seat, opening_sowings)
+        self._versus = Versus(
+            num_envs, self.rules, scoring, opponent, seat, opening_sowings, allow_pickle
+        )
+        keep_settings(self, self.rules, seat=seat, infos=infos, **self._versus.settings)
         self._actions: Any = None
         self._set_by_game: dict[str, dict[int, Any]] = {}
         spaces = common.cells_space(self.rules), Discrete(self.rules.pits)
@@ -71,9 +77,20 @@ class KalahVecEnv(VecEnv):
         """A copy of the games as they stand, for `agent.act_batch`."""
         return self._versus.positions
 
-    def set_opponent(self, opponent: Any, indices: VecEnvIndices = None) -> None:
+    @property
+    def opponent(self) -> Any:
+        """The first game's `opponent` setting. Assigning to it changes every game's."""
+        return self._versus.opponent(0)
+
+    @opponent.setter
+    def opponent(self, opponent: Any) -> None:
+        self._versus.set_opponent(opponent, self._versus.everyone)
+
+    def set_opponent(
+        self, opponent: Any, indices: VecEnvIndices = None, *, allow_pickle: bool = False
+    ) -> None:
         """Change the `opponent` of all games, or of `indices`. They go on against a new one."""
-        self._versus.set_opponent(opponent, self._which(indices))
+        self._versus.set_opponent(opponent, self._which(indices), allow_pickle)
 
     def seed(self, seed: int | Sequence[int | None] | None = None) -> Sequence[int | None]:
         """At the next reset, give game i `seed + i`, or its entry in a list of seeds."""
@@ -161,8 +178,13 @@ class KalahVecEnv(VecEnv):
         return [own[game] if game in own else getattr(self, attr_name) for game in which]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """Set an attribute of this object, or one that `get_attr` finds for `indices` alone."""
-        if indices is None:
+        """Set an attribute of this object, or one that `get_attr` finds for `indices` alone.
+
+        "opponent" takes effect as in `set_opponent`. The other settings cannot be changed.
+        """
+        if attr_name == "opponent":
+            self._versus.set_opponent(value, self._which(indices))
+        elif indices is None or isinstance(getattr(type(self), attr_name, None), FixedSetting):
             setattr(self, attr_name, value)
             self._set_by_game.pop(attr_name, None)
         else:

@@ -10,11 +10,13 @@ from kalah_env.checks import suggesting_settings
 from kalah_env.engine.batch import Bools, Bytes, Floats
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
+from kalah_env.envs.settings import OF_THE_GAME, fixed_settings, keep_settings, unchangeable
 from kalah_env.envs.versus import Versus
 from kalah_env.positions import draw_key
 from kalah_env.rules import Rules
 
 
+@fixed_settings(*OF_THE_GAME)
 class KalahGymEnv(gymnasium.Env[Floats, Any]):
     """A step is the learner's sowing and, unless it earned another, the opponent's whole turn.
 
@@ -31,6 +33,7 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         capture: "empty" captures a last seed even if the facing pit is empty; "standard" does not.
         reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
         illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+        allow_pickle: Permit an opponent's file to run code, as an SB3 zip does.
 
     >>> env = gymnasium.make("kalah_env:Kalah-v0", seat="south", reward="seeds")
     >>> _ = env.reset(seed=0)
@@ -54,15 +57,18 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         capture: str = "empty",
         reward: Reward = "outcome",
         illegal_move: IllegalMove = "forfeit",
+        allow_pickle: bool = False,
     ) -> None:
         rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
-        self._attach(Versus(1, rules, scoring, opponent, seat, opening_sowings), 0, render_mode)
+        versus = Versus(1, rules, scoring, opponent, seat, opening_sowings, allow_pickle)
+        self._attach(versus, 0, render_mode)
         self.observation_space = common.cells_space(rules)
         self.action_space = gymnasium.spaces.Discrete(rules.pits)
 
     def _attach(self, versus: Versus, game: int, render_mode: str | None) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
         self.rules = versus.rules
+        keep_settings(self, self.rules, **versus.settings)
         self._versus, self._game = versus, game
         self._which = np.array([game], np.int64)
         self._seeded_by: np.random.Generator | None = None
@@ -77,9 +83,22 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         """The learner's seat in this game: 0 is South, 1 is North."""
         return self._versus.seat_and_forfeit(self._game)[0]
 
-    def set_opponent(self, opponent: Any) -> None:
-        """Change the `opponent` setting. A game under way goes on against a new one."""
+    @seat.setter
+    def seat(self, _: Seat) -> None:
+        raise unchangeable("seat")
+
+    @property
+    def opponent(self) -> Any:
+        """The `opponent` setting. Assigning to it is `set_opponent`."""
+        return self._versus.opponent(self._game)
+
+    @opponent.setter
+    def opponent(self, opponent: Any) -> None:
         self._versus.set_opponent(opponent, self._which)
+
+    def set_opponent(self, opponent: Any, *, allow_pickle: bool = False) -> None:
+        """Change the `opponent` setting. A game under way goes on against a new one."""
+        self._versus.set_opponent(opponent, self._which, allow_pickle)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -97,7 +116,7 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
         """Sow the pit `action`. The info holds `action_mask`, `seat` and `illegal_move`."""
-        pit = pit_number(action, self.rules.pits)
+        pit = pit_number(action, self._versus.rules.pits)
         cells, mask, reward, ended = self._versus.step_one(self._game, pit)
         return cells, float(reward), ended, False, self._report(mask)
 

@@ -1,6 +1,7 @@
 """One learner against opponents, in one game or many: the core of every single-agent view."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +57,11 @@ class Versus:
         opponent: Any,
         seat: str | int,
         opening_sowings: int | tuple[int, int],
+        allow_pickle: bool,
     ) -> None:
         self.count = whole_number("num_envs", count, 1, MAX_GAMES)
-        self.rules, self._scoring = rules, scoring
+        self.rules, self._scoring, self._allow_pickle = rules, scoring, allow_pickle
+        self.settings = asdict(scoring) | {"opening_sowings": opening_sowings}
         self._setup = scoring.setup(rules, RANDOM, *sowing_range(opening_sowings))
         if not (isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"):
             self._seat = seat_number(seat)
@@ -102,9 +105,14 @@ class Versus:
         own, forfeited = self._games[OWN, : self.count], self._games[FORFEITED, : self.count]
         return numbers_of((own == 0) | (forfeited != 0))
 
-    def set_opponent(self, opponent: Any, which: Ints) -> None:
+    def opponent(self, game: int) -> Any:
+        """The `opponent` setting of one game."""
+        return self._opponents[self._games.item(MIX, game)].setting
+
+    def set_opponent(self, opponent: Any, which: Ints, allow_pickle: bool = False) -> None:
         """Give these games a new mix, and an opponent from it."""
-        mix, games = read_mix(opponent, self.rules), self._games[:, : self.count]
+        mix = read_mix(opponent, self.rules, allow_pickle or self._allow_pickle)
+        games = self._games[:, : self.count]
         for agent in (each.agent for each in mix if each.agent is not None):
             if agent.remembers and self.count > 1:
                 raise ValueError(
@@ -174,13 +182,15 @@ class Versus:
     def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> Outcome:
         """Each learner's sowing and its opponent's whole turn.
 
-        The games `idle` had ended before: their actions are ignored, and they report nothing.
+        The games `idle` await a restart: their actions are ignored, and they report nothing.
         """
         self._check_ready()
         games, count, allowed = self._games, self.count, self._scoring.forfeits
         pits, forfeits = checked_actions(
             self.rules, games, actions, allow_empty=allowed, count=count, ignored=idle
         )
+        if idle.size:
+            games[FORFEITED, idle] = 1  # One that was cut short must not be played on.
         count_sowings(engine.sow_all(self._setup, games, pits, self._scratch))
         if self._agents:
             self._answer()
@@ -189,7 +199,7 @@ class Versus:
         found = engine.pay_all(self._setup, games, rewards, ended, forfeited, self._scratch)
         which = self._scratch[:found].copy()
         if idle.size:
-            ended[idle] = forfeited[idle] = False
+            rewards[idle], ended[idle], forfeited[idle] = 0, False, False
             which = which[ended[which]]
         if forfeits:
             self._scoring.warn_of_forfeit(f"The learner in game {forfeited.argmax()}")
@@ -262,7 +272,7 @@ class Versus:
 
     def _seed_agents(self, opponents: list[Opponent], which: Ints) -> None:
         """Agents that are asked through Python serve all games from random state of their own."""
-        for index, (agent, compiled, _) in enumerate(opponents):
+        for index, (agent, compiled, *_) in enumerate(opponents):
             if agent is not None and not compiled and which.size:
                 stream = self._games.item(STREAM, which.item(0))
                 agent.reseed(int(np.random.SeedSequence([stream, index]).generate_state(1)[0]))

@@ -23,6 +23,7 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from kalah_agents.agent import AgentError
 from kalah_agents.loading.imports import working_folder_first
 from kalah_agents.loading.logits import LogitAgent
+from kalah_agents.models.frozen import frozen_copy
 from kalah_agents.models.model import model_digest, weights_digest
 from kalah_agents.models.torch_model import TorchModel, evaluating
 from kalah_env import Positions, Rules
@@ -59,6 +60,10 @@ class SB3Agent(LogitAgent):
     def __init__(self, policy: BasePolicy, name: str, statistics: VecNormalize | None) -> None:
         super().__init__()
         self.model, self.name, self._statistics = TorchModel(policy), name, statistics
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets the policy as it is now, without what training left in it."""
+        return vars(self) | {"model": TorchModel(frozen_copy(self.model.module))}
 
     def plays(self, rules: Rules) -> bool:
         return self.rules is None or rules.pits == self.rules.pits

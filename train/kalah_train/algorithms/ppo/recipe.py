@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,16 @@ class KalahExtractor(BaseFeaturesExtractor):
     def forward(self, observation: Tensor) -> Any:
         """`[n, 2 * pits + 2]` to `[n, features_dim]`."""
         return self.body(self.encoder(observation))
+
+
+@dataclass(frozen=True)
+class FallingRate:
+    """SB3 zips name this class. A lambda is stored as bytecode, which crashes another Python."""
+
+    first: float
+
+    def __call__(self, remaining: float) -> float:
+        return self.first * max(remaining, 0.0)
 
 
 class RewardedGames(KalahVecEnv):
@@ -110,7 +121,7 @@ def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
     128
     """
     config = config or PPOConfig()
-    is_gated, rate = config.architecture == GATED, config.learning_rate
+    is_gated = config.architecture == GATED
     policy: dict[str, Any] = {
         "features_extractor_class": KalahExtractor,
         "features_extractor_kwargs": {
@@ -127,7 +138,7 @@ def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
     if config.optimizer == "soap":
         policy |= {"optimizer_class": Soap, "optimizer_kwargs": {"weight_decay": 0.0}}
     return {
-        "learning_rate": lambda remaining: rate * max(remaining, 0.0),
+        "learning_rate": FallingRate(config.learning_rate),
         "n_steps": config.rollout,
         "batch_size": min(config.batch_size, config.games * config.rollout),
         "n_epochs": config.epochs,

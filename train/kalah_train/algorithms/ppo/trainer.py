@@ -6,6 +6,7 @@ extra turns fall.
 
 import dataclasses
 import time
+from functools import partial
 from typing import Any
 
 from sb3_contrib import MaskablePPO
@@ -18,7 +19,7 @@ from kalah_agents.models.network import Network
 from kalah_agents.models.weights import Weights
 from kalah_train.algorithms.layers import export_network
 from kalah_train.algorithms.ppo.config import PPOConfig
-from kalah_train.algorithms.ppo.pool import OpponentPool
+from kalah_train.algorithms.ppo.pool import Opponents
 from kalah_train.algorithms.ppo.recipe import RewardedGames, ppo_settings
 from kalah_train.runs.state import as_arrays, as_tensors
 from kalah_train.runs.trainer import Trainer
@@ -35,7 +36,7 @@ class PPO(Trainer):
 
     def __init__(self, config: PPOConfig) -> None:
         super().__init__(config)
-        self.pool = OpponentPool(config)
+        self.pool = Opponents(config)
         self.env = RewardedGames(config)
         self.rollouts = 0
         # SB3's default callback is new for each `learn`, and keeps its arrays in a reference cycle.
@@ -53,7 +54,7 @@ class PPO(Trainer):
     def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
         """One rollout, and the updates on it."""
         config, steps = self.config, self.config.games * self.config.rollout
-        self.model.lr_schedule = lambda _: config.learning_rate * (1 - fraction)
+        self.model.lr_schedule = partial(_constant, config.learning_rate * (1 - fraction))
         started, self.env.busy_seconds = time.perf_counter(), 0.0
         self.model.learn(steps, self._callback, reset_num_timesteps=False, log_interval=steps + 1)
         self.rollouts += 1
@@ -104,3 +105,8 @@ class PPO(Trainer):
         self.rollouts = state["rollouts"]
         self.env.set_opponent(self.pool.mix())
         self.model.set_random_seed((self.config.seed + 1_000_003 * self.rollouts) % 2**32)
+
+
+def _constant(rate: float, _remaining: float) -> float:
+    """Not a lambda, which a saved zip would hold as bytecode that crashes another Python."""
+    return rate
