@@ -3,6 +3,8 @@
 import dataclasses
 import inspect
 import shlex
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import GenericAlias
@@ -16,6 +18,7 @@ from kalah_train import trainers
 from kalah_train.runs.config import RunConfig, item_kind, kind_of
 
 _SUMMARIES = {
+    "selfplay": "PPO over both seats, with no teacher.",
     "ppo": "MaskablePPO.",
     "alphazero": "Search and self-play.",
     "td": "Look-up tables, in a minute.",
@@ -56,17 +59,22 @@ def training_command(trainer: str) -> Callable[..., int]:
         else:
             print(f"Learning curves: {out / 'curve.png'}")
         consent = "" if trainer in trainers.CONFIGS else " --allow-pickle"
-        print(f"Report card: kalah eval {shlex.quote(path_spec(out))}{consent}")
+        print(f"Report card: kalah eval {_quoted(path_spec(out))}{consent}")
         if path_spec(out) != str(out):
             print(f"The bare name {out} means the built-in agent, not this run.")
         return 130 if run.interrupted else 0
 
     *fixed, ray_flag, _ = inspect.signature(command).parameters.values()
-    if trainer == "alphazero" or trainer not in trainers.CONFIGS:
+    if trainer in ("selfplay", "alphazero") or trainer not in trainers.CONFIGS:
         fixed.append(ray_flag)
     flags = [_flag(kind, field) for field in dataclasses.fields(kind)]
     vars(command)["__signature__"] = inspect.Signature([*fixed, *flags])
     return command
+
+
+def _quoted(argument: str) -> str:
+    """As this system's shell would read it back."""
+    return subprocess.list2cmdline([argument]) if sys.platform == "win32" else shlex.quote(argument)
 
 
 def _flag(config: type[RunConfig], field: "dataclasses.Field[Any]") -> inspect.Parameter:

@@ -11,7 +11,7 @@ from ray.cluster_utils import Cluster
 from kalah_agents import make_suite, run_tournament
 from kalah_agents.jobs.workers import Workers
 from kalah_env import Rules
-from kalah_train import run_sweep, train_alphazero
+from kalah_train import run_sweep, train, train_alphazero
 from tests.agents import test_tournament_folders as tournaments
 from tests.agents.test_tournament import games_in, ratings
 from tests.train import test_sweep as sweeps
@@ -72,6 +72,14 @@ def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
     assert results[0] == results[1]
     models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("here", "away")]
     torch.testing.assert_close(*models, rtol=0, atol=0)
+
+
+def test_selfplay_on_actors_gives_the_same_weights(cluster, tmp_path):
+    for name, where in (("here", None), ("away", cluster.address)):
+        train("selfplay", tmp_path / name, **TINY, steps=200, actors=2, opponent="pool", ray=where)
+    here, away = (checkpoint(tmp_path / name) for name in ("here", "away"))
+    torch.testing.assert_close(here["trainer"]["model"], away["trainer"]["model"], rtol=0, atol=0)
+    assert here["metrics"][-1]["sowings"] == away["metrics"][-1]["sowings"] == 256
 
 
 def test_reports_made_on_ray_equal_local_ones(cluster, tmp_path):

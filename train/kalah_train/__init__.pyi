@@ -3,9 +3,12 @@ from .algorithms.alphazero.trainer import AlphaZero
 from .algorithms.ppo.config import PPOConfig
 from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
+from .algorithms.selfplay.config import SelfPlayConfig
+from .algorithms.selfplay.trainer import SelfPlay
 from .algorithms.td.config import TDConfig
 from .algorithms.td.trainer import TDTrainer
 from .benchmark.baselines import load_baselines
+from .benchmark.entry import Entry
 from .benchmark.jobs import run_benchmark
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
@@ -14,6 +17,9 @@ from .runs.checkpoints import kept_checkpoints, play_checkpoints
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
 from .runs.trainer import Trainer
+from .selfplay.callback import SelfPlayCallback
+from .selfplay.pool import OpponentPool
+from .selfplay.returns import advantages
 from .sweep.jobs import run_sweep
 from .sweep.summary import SweepSummary
 from .trainers import train, train_alphazero, train_ppo
@@ -24,16 +30,22 @@ __all__ = [
     "AlphaZero",
     "AlphaZeroConfig",
     "BenchmarkResult",
+    "Entry",
     "GraderCallback",
     "KalahExtractor",
+    "OpponentPool",
     "PPOConfig",
     "Run",
     "RunConfig",
+    "SelfPlay",
+    "SelfPlayCallback",
+    "SelfPlayConfig",
     "SweepSummary",
     "TDConfig",
     "TDTrainer",
     "Task",
     "Trainer",
+    "advantages",
     "kept_checkpoints",
     "load_baselines",
     "play_checkpoints",

@@ -10,6 +10,7 @@ from kalah_env.checks import one_of
 from kalah_env.files import PathLike
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.ppo.config import PPOConfig
+from kalah_train.algorithms.selfplay.config import SelfPlayConfig
 from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.runs.config import RunConfig
 
@@ -18,11 +19,12 @@ if TYPE_CHECKING:
     from kalah_train.runs.trainer import Trainer
 
 CONFIGS: dict[str, type[RunConfig]] = {
+    "selfplay": SelfPlayConfig,
     "ppo": PPOConfig,
     "alphazero": AlphaZeroConfig,
     "td": TDConfig,
 }
-_CLASSES = {"ppo": "PPO", "alphazero": "AlphaZero", "td": "TDTrainer"}
+_CLASSES = {"selfplay": "SelfPlay", "ppo": "PPO", "alphazero": "AlphaZero", "td": "TDTrainer"}
 
 
 def trainer_class(trainer: str | type[Trainer]) -> type[Trainer]:
@@ -57,7 +59,7 @@ def train(
         out: The run's folder. An existing run is never overwritten.
         config: The trainer's `Config`.
         resume: Continue the run in `out` with its own settings, or a new total budget.
-        ray: The address of a Ray cluster, for a trainer that uses one, as AlphaZero does.
+        ray: The address of a Ray cluster, for selfplay, alphazero or your own trainer.
         progress: Show progress.
         callback: Called at each grading with its figures and the policy as an agent, to log them
             elsewhere. If it returns a dictionary of numbers, they are added to the figures.

@@ -4,16 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 from torch.nn.functional import huber_loss
 
 from kalah_agents.loading.imports import dumps_by_value
-from kalah_agents.models.encoding import PITS_ONLY
-from kalah_agents.models.model import ValueKind
-from kalah_agents.models.network import Network, split_heads
-from kalah_agents.models.torch_encoding import Encoder
 from kalah_agents.models.torch_model import TorchModel
-from kalah_agents.models.weights import Weights
 from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
 from kalah_agents.search.tree_search import TreeSearch
 from kalah_env import Board, Positions
@@ -22,28 +16,13 @@ from kalah_env.usage import count_sowings
 from kalah_train.algorithms.alphazero import selfplay
 from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.alphazero.replay import Replay
-from kalah_train.algorithms.layers import export_network, hidden_layers
-from kalah_train.algorithms.soap import Soap
-from kalah_train.runs.trainer import Trainer
+from kalah_train.algorithms.valued import ValuedTrainer
 
 _WARM_UP_UPDATES = 30
 _HUBER_SEEDS = 2.0
 
 
-class _OurNetwork(nn.Module):
-    def __init__(self, config: AlphaZeroConfig) -> None:
-        super().__init__()
-        self.encoder = Encoder(config.rules, PITS_ONLY)
-        hidden = hidden_layers(
-            config.architecture, self.encoder.features, config.width, config.layers
-        )
-        self.layers = nn.Sequential(*hidden, nn.Linear(config.width, 2 * config.pits + 1))
-
-    def forward(self, observation: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return split_heads(self.layers(self.encoder(observation)), self.encoder.rules.pits)
-
-
-class AlphaZero(Trainer):
+class AlphaZero(ValuedTrainer):
     """Self-play under `TreeSearch`, from the rules alone. To train your own network, subclass it:
 
     >>> class Mine(AlphaZero):
@@ -54,33 +33,17 @@ class AlphaZero(Trainer):
 
     Config = AlphaZeroConfig
     name = "alphazero"
-    value: ClassVar[ValueKind] = "margin"
     saved: ClassVar[tuple[str, ...]] = ("model", "optimizer", "replay", "updates")
     config: AlphaZeroConfig
 
     def __init__(self, config: AlphaZeroConfig) -> None:
         super().__init__(config)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(draw_key(self.rng))
-            self._module = self.build_network().to(self.device)
-        # Checkpoints name our own network's weights from its layers.
-        self.model = self._module.layers if type(self._module) is _OurNetwork else self._module
-        self.optimizer = self.build_optimizer()
         settings = SearchSettings(config.exploration, backup="mean")
         self._search = TreeSearch(self._module, config.simulations, self.value, settings=settings)
         self.replay = Replay(config.rules, config.replay)
         shares = np.array_split(np.arange(config.games), config.actors)
         self.games = [selfplay.new_games(share.size, config, self.rng) for share in shares]
-        self.updates = 0
         self._search.search(self.games[0][:2])  # A network of the wrong shape fails here.
-
-    def build_network(self) -> nn.Module:
-        """A torch `Model`: observations to `(logits, value)`, and optionally action values."""
-        return _OurNetwork(self.config)
-
-    def build_optimizer(self) -> torch.optim.Optimizer:
-        """The optimizer of `self.model`: SOAP. Its rate is set before each update."""
-        return Soap(self.model.parameters(), self.config.learning_rate, self.config.weight_decay)
 
     def starts(self) -> Positions | None:
         """Positions that new games are drawn from, asked each iteration. None: random openings."""
@@ -94,10 +57,7 @@ class AlphaZero(Trainer):
         count_sowings(positions)
         losses: dict[str, float] = {}
         for _ in range(max(1, round(positions * config.reuse / config.batch_size))):
-            self.updates += 1
-            warm_up = min(1.0, self.updates / _WARM_UP_UPDATES)
-            for group in self.optimizer.param_groups:
-                group["lr"] = config.learning_rate * warm_up * (1 - fraction)
+            self._schedule(fraction, _WARM_UP_UPDATES)
             losses = self._learn() if len(self.replay) else {}
         return positions, losses
 
@@ -132,25 +92,8 @@ class AlphaZero(Trainer):
             errors["action_value_loss"] = action_values[0][legal], targets[legal]
         losses = {k: huber_loss(unit * a, b, delta=_HUBER_SEEDS) for k, (a, b) in errors.items()}
 
-        loss = policy_loss + config.value_weight * sum(losses.values())
-        if not loss.isfinite():
-            raise ValueError("training diverged; lower learning_rate")
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
+        self._descend(policy_loss + config.value_weight * sum(losses.values()))
         return {k: each.item() for k, each in ({"policy_loss": policy_loss} | losses).items()}
-
-    def network(self) -> Network:
-        """Our own architecture in the form that plays without torch."""
-        return export_network(self.config.rules, PITS_ONLY, self.model)
-
-    def policy(self) -> Any:
-        """The network, with no search."""
-        return self._module if self.model is self._module else self.network()
-
-    def weights(self) -> Weights:
-        """Our own architecture is stored in a form that opens with no trainer."""
-        return super().weights() if self.model is self._module else self.network().weights()
 
     def state_dict(self) -> dict[str, Any]:
         """The network, optimizer, replay buffer and games, so that a run continues exactly."""

@@ -1,0 +1,1 @@
+"""PPO over both seats of the two-agent game."""

@@ -1,0 +1,1 @@
+"""The pieces of self-play, for our trainers and for yours."""
