@@ -1,6 +1,7 @@
 """The `certify` and `verify` commands."""
 
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,8 +65,16 @@ class _Verified(NamedTuple):
 
     def to_dict(self) -> dict[str, Any]:
         start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal
-        claim = {"start": str(start), "seat": seat, "goal": goal, "positions": self.positions}
-        return {"format_version": RESULT_VERSION, "holds": True} | claim
+        return {
+            "format_version": RESULT_VERSION,
+            "holds": True,
+            "agent": self.strategy.agent,
+            "rules": asdict(start.rules),
+            "start": str(start),
+            "seat": seat,
+            "goal": goal,
+            "positions": self.positions,
+        }
 
     def __str__(self) -> str:
         start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal

@@ -1,5 +1,6 @@
 """Proving that an agent reaches a goal against every reply."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
@@ -8,18 +9,18 @@ from typing import Any, Literal
 import numpy as np
 
 from kalah_agents.agent import Agent, blamed_on
-from kalah_agents.loading.bots import CallableAgent
+from kalah_agents.graph.policy import CHECKED_MOVES
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
 from kalah_agents.proofs.strategy import LEAST_MARGIN, Strategy
-from kalah_agents.proofs.walk import BYTES_PER_POSITION, Walk, walk
+from kalah_agents.proofs.walk import BYTES_PER_POSITION, Walk, only, walk
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
 from kalah_agents.search.minimax import minimax_values
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import one_of, whole_number
-from kalah_env.engine.batch import Ints
+from kalah_env.engine.batch import Bools, Ints
 from kalah_env.rules import SIDES, seat_number, seated
 
 MAX_BUDGET = 50_000_000
@@ -50,6 +51,8 @@ class Proof(Tabular):
     batches_differ: bool = False
     """Whether a batch got another answer than `act` gives. The result is about `act`."""
     _answers: list[tuple[Positions, Ints]] = field(default_factory=list)
+    deterministic: bool = True
+    """False if the agent does not say so. A proof is then about the answers that it gave."""
 
     @cached_property
     def strategy(self) -> Strategy | None:
@@ -75,6 +78,7 @@ class Proof(Tabular):
             "positions": self.positions,
             "record": None if self.record is None else str(self.record),
             "batches_differ": self.batches_differ,
+            "deterministic": self.deterministic,
         }
 
     def sections(self) -> list[str]:
@@ -93,6 +97,11 @@ class Proof(Tabular):
                 f"Undecided: the budget ran out after {count}, none of which refutes that {who} "
                 f"{claim} {where}. Raise the budget or the memory."
             ]
+        if self.holds and not self.deterministic:
+            parts.append(
+                "The agent does not say that it is deterministic, so this proof is about the "
+                "answers that it gave. It repeated each of them when it was asked again."
+            )
         if self.batches_differ:
             parts.append(
                 "The agent answers some positions differently in a batch, as rounding can cause. "
@@ -142,10 +151,10 @@ def certify(
     if (reason := why_unprovable(player, start)) is not None:
         raise _refusal(player, reason)
     for is_alone in (False, True):
-        policy = partial(_answer_alone, player) if is_alone else player.answer
+        policy = partial(_moves, player, is_alone)
         with progress_bar("Proving", None, progress, unit=" positions", unit_scale=True) as bar:
             found = walk(policy, seat, start, LEAST_MARGIN[aim], budget, bar.update)
-        record = _finished_game(player, seat, start, found) if found.holds is False else None
+        record = finished_game(player, seat, start, found) if found.holds is False else None
         if _is_confirmed(player, seat, found, record, progress):
             answers = found.answers if found.holds else []
             return Proof(
@@ -158,6 +167,7 @@ def certify(
                 record,
                 is_alone,
                 answers,
+                player.deterministic,
             )
         del found  # Two walks must not be in memory at once.
     raise _refusal(player, _CHANGED_ITS_ANSWER)
@@ -179,11 +189,7 @@ def why_unprovable(agent: Agent, start: Board) -> str | None:
         return "remembers the game"
     if agent.deterministic:
         return None
-    if isinstance(agent, CallableAgent):
-        admits_it = getattr(agent.policy, "deterministic", None) is False
-    else:
-        admits_it = agent.ours or agent.timed
-    if admits_it:
+    if agent.admits_chance:
         return "is random or has a clock"
     rng, board, asked = np.random.default_rng(0), start, []
     for _ in range(_PROBES):
@@ -197,8 +203,12 @@ def why_unprovable(agent: Agent, start: Board) -> str | None:
 def _refusal(agent: Agent, reason: str) -> ValueError:
     return ValueError(
         f"agent {agent.name!r} {reason}, and a proof is about one fixed move in each position. "
-        "Give it a depth in place of a time, or use `exploit`, which takes any agent"
+        "Give a search a depth in place of a time. For a random agent, use `exploit`"
     )
+
+
+def _moves(agent: Agent, is_alone: bool, positions: Positions) -> Bools:
+    return only(_answer_alone(agent, positions) if is_alone else agent.answer(positions), positions)
 
 
 def _answer_alone(agent: Agent, positions: Positions) -> Ints:
@@ -215,7 +225,7 @@ def _each(answers: Iterable[tuple[Positions, Ints]]) -> Iterator[tuple[Board, in
         yield from zip(positions, actions.tolist(), strict=True)
 
 
-def _finished_game(agent: Agent, seat: int, start: Board, found: Walk) -> GameRecord:
+def finished_game(agent: Agent, seat: int, start: Board, found: Walk) -> GameRecord:
     """The refuting line, played out. The goal is out of reach already, whatever is played."""
     actions, board = list(found.line), GameRecord(found.line, start).final
     while not board.is_over:
@@ -237,8 +247,10 @@ def _is_confirmed(
         moves = zip(record.boards, record.actions, strict=False)
         return all(board.player != seat or _act(agent, board) == move for board, move in moves)
     total = sum(actions.size for _, actions in found.answers)
-    with progress_bar("Confirming", total, progress, unit=" positions", unit_scale=True) as bar:
-        for positions, actions in found.answers:
+    # A few answers are asked many times, so that a rare random move shows.
+    rounds = 1 if agent.ours or not total else math.ceil(CHECKED_MOVES / total)
+    with progress_bar("Confirming", rounds * total, progress, unit_scale=True) as bar:
+        for positions, actions in found.answers * rounds:
             if not np.array_equal(_answer_alone(agent, positions), actions):
                 return False
             bar.update(actions.size)

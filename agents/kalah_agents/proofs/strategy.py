@@ -32,13 +32,16 @@ class Strategy:
     start: Board
     """Where the game begins."""
     seat: int
-    """Who follows the strategy: 0 for South and 1 for North."""
+    """Who follows the strategy: 0 for South and 1 for North. Their names are taken too."""
     goal: str
     """What it claims against every reply: "win", or at least a "draw"."""
     moves: Mapping[str, str] = field(repr=False)
     """Each position's text, and the letter of the pit to sow."""
     agent: str = ""
     """Whose moves these are."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(seat=seat_number(self.seat), goal=one_of("goal", self.goal, LEAST_MARGIN))
 
     def verify(self, progress: bool = False) -> int:
         """Play the moves against every reply, and return how many positions that took.
@@ -93,8 +96,8 @@ class Strategy:
             check_version(path, content["format_version"], STRATEGY_VERSION)
             return cls(
                 Board.parse(content["start"], Rules(**content["rules"])),
-                seat_number(content["seat"]),
-                one_of("goal", content["goal"], LEAST_MARGIN),
+                content["seat"],
+                content["goal"],
                 {position: letter.strip() for position, letter in content["moves"].items()},
                 str(content["agent"]),
             )

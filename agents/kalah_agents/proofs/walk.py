@@ -1,4 +1,4 @@
-"""Every position that a policy can meet: one move for it, and all moves for its opponent."""
+"""Every position that a policy can meet: the moves it may play, and all of its opponent's."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kalah_env import Board, Positions
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Ints
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints
 from kalah_env.positions import positions_of
 
 BYTES_PER_POSITION = 250
 """A bound on what a walk keeps of each position, while its tables grow too."""
 
-Policy = Callable[[Positions], Ints]
+Moves = Callable[[Positions], Bools]
+"""The actions that a policy may play in each position, shape (n, pits)."""
 History = list[tuple[Ints, Ints]]
 """For each level of a walk, each position's parent in the level before and the action from it."""
 
@@ -34,7 +35,7 @@ class Walk:
 
 
 def walk(
-    policy: Policy,
+    policy: Moves,
     seat: int,
     start: Board,
     least_margin: int,
@@ -81,13 +82,17 @@ def walk(
     return found
 
 
-def moves_from(positions: Positions, seat: int, policy: Policy) -> tuple[Ints, Ints]:
-    """(position, action) for the policy's one answer and for each of its opponent's moves."""
+def only(actions: Ints, positions: Positions) -> Bools:
+    """The `Moves` that allow nothing but `actions`."""
+    return np.asarray(actions[:, None] == np.arange(positions.rules.pits))
+
+
+def moves_from(positions: Positions, seat: int, policy: Moves) -> tuple[Ints, Ints]:
+    """(position, action) for each move that the policy may play, each of its opponent's."""
     allowed = positions.action_mask
     turns = np.flatnonzero(positions.player == seat)
     if turns.size:
-        allowed[turns] = False
-        allowed[turns, policy(positions[turns])] = True
+        allowed[turns] = policy(positions[turns])
     parents, actions = allowed.nonzero()
     return parents, actions
 
