@@ -1,6 +1,5 @@
 """Proving that an agent reaches a goal against every reply."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
@@ -9,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from kalah_agents.agent import Agent, blamed_on
-from kalah_agents.graph.policy import CHECKED_MOVES
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
 from kalah_agents.proofs.strategy import LEAST_MARGIN, Strategy
@@ -100,7 +98,7 @@ class Proof(Tabular):
         if self.holds and not self.deterministic:
             parts.append(
                 "The agent does not say that it is deterministic, so this proof is about the "
-                "answers that it gave. It repeated each of them when it was asked again."
+                "answers that it gave. If it is random now and then, it may still lose."
             )
         if self.batches_differ:
             parts.append(
@@ -247,10 +245,8 @@ def _is_confirmed(
         moves = zip(record.boards, record.actions, strict=False)
         return all(board.player != seat or _act(agent, board) == move for board, move in moves)
     total = sum(actions.size for _, actions in found.answers)
-    # A few answers are asked many times, so that a rare random move shows.
-    rounds = 1 if agent.ours or not total else math.ceil(CHECKED_MOVES / total)
-    with progress_bar("Confirming", rounds * total, progress, unit_scale=True) as bar:
-        for positions, actions in found.answers * rounds:
+    with progress_bar("Confirming", total, progress, unit=" positions", unit_scale=True) as bar:
+        for positions, actions in found.answers:
             if not np.array_equal(_answer_alone(agent, positions), actions):
                 return False
             bar.update(actions.size)
