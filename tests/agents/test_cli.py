@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kalah_cli.app import _COMMANDS
+from kalah_cli.app import build_app
 from tests.reference import DATA, TRAP
 
 SMALL = ("--pits", 4, "--seeds", 3)
@@ -22,7 +22,7 @@ print(sorted({"numba", "numpy", "torch"} & set(sys.modules)))
     assert python(code).endswith("[]")
 
 
-@pytest.mark.parametrize("command", _COMMANDS)
+@pytest.mark.parametrize("command", [name for name in build_app() if name[0] != "-"])
 def test_every_command_has_help(kalah, command):
     assert f"Usage: kalah {command}" in kalah(command, "--help")[1]
 
