@@ -1,5 +1,7 @@
 """The `benchmark` command."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -36,8 +38,9 @@ def benchmark(
     Run it again with the same folder to resume or add runs. What is left out is then the folder's.
 
     Args:
-        task: kalah-4x3-v1, kalah-6x4-v1, kalah-6x4-standard-v1 or kalah-6x6-v1.
-        trainer: ppo, alphazero, td or my_module:MyTrainer.
+        task: kalah-4x3-v2, kalah-6x4-v2, kalah-6x4-standard-v2 or kalah-6x6-v2. 'all' runs these
+            four and gives one score. my_module:TASK names a Task of your own.
+        trainer: selfplay, ppo, alphazero, td or my_module:MyTrainer.
         out: Folder for the runs and the report.
         runs: Runs, each with its own seed (default 5).
         seed: The first run's seed (default 0); the others count up from it.
@@ -56,8 +59,10 @@ def benchmark(
         raise ValueError("settings are for a trainer; name one, or leave them out")
     if "seed" in given:
         raise ValueError("each run has its own seed; give the first with --seed")
-    return kalah_train.run_benchmark(
-        task,
+    run: Callable[..., Result] = partial(kalah_train.run_benchmark, task)
+    if task.strip().lower() == "all":
+        run = kalah_train.run_all_tasks
+    return run(
         trainer,
         out,
         runs,

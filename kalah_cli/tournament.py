@@ -18,6 +18,7 @@ def tournament(
     openings: str | None = None,
     suite: options.SuiteFile = None,
     move_seconds: float | None = None,
+    forbid_built_ins: bool | None = None,
     workers: options.WorkerCount = None,
     ray: options.Ray = None,
     rules: RulesFlags = NO_RULES,
@@ -38,6 +39,7 @@ def tournament(
         anchor: The agent rated 0. By default a ladder rung, which joins if none is entered.
         openings: Random sowings before each game (default 4), 'drawn', or a suite file.
         move_seconds: A bot that takes longer over a move, or never returns, is out.
+        forbid_built_ins: A bot that uses the solver or a built-in agent is out.
     """
     return kalah_agents.run_tournament(
         agents,
@@ -50,6 +52,7 @@ def tournament(
         suite=suite,
         positions=positions,
         move_seconds=move_seconds,
+        forbid_built_ins=forbid_built_ins,
         allow_pickle=allow_pickle,
         unchanged=unchanged,
         workers=workers,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kalah_agents import Solver, Suite, make_agent
+from kalah_agents import Solver, Suite, load_tournament, make_agent
 from kalah_env import BatchEnv, Board, KalahVecEnv, Positions, Rules, Usage, counting
 
 SMALL = Rules(4, 3)
@@ -60,3 +60,40 @@ def test_oracles_are_counted_whenever_they_were_made():
 
 def test_keeping_evaluation_positions_out_of_training_uses_nothing():
     assert used_by(lambda: Suite.shipped(Rules(6, 6)).contains([Board(Rules(6, 6))])) == Usage()
+
+
+BOTS = """
+from kalah_agents import Solver, make_agent
+
+def honest(board):
+    return max(board.legal_actions, key=lambda action: board.play(action).margin(board.player))
+
+def solves_late(board):
+    if sum(board.scores) < 18:
+        return board.legal_actions[0]
+    return Solver(board.rules).best_action(board)
+
+class Borrows:
+    def __init__(self):
+        self.act = make_agent("minimax:depth=3").act
+
+class Peeks:
+    def __init__(self):
+        make_agent("pretrained-ppo")
+        self.act = honest
+"""
+
+
+def test_a_tournament_can_forbid_the_solver_and_the_built_in_agents(kalah, tmp_path):
+    (tmp_path / "pupils.py").write_text(BOTS)
+    bots = [f"pupils:{name}" for name in ("honest", "solves_late", "Borrows", "Peeks")]
+    flags = "--pits", 4, "--seeds", 3, "--games", 2, "--positions", 0, "--workers", 1
+    assert kalah("tournament", *bots, *flags, "--out", "free")[0] == 0
+    assert "forbid_built_ins False" in kalah("tournament", "--out", "free", "--forbid-built-ins")[2]
+    kalah("tournament", *bots, *flags, "--out", "class", "--forbid-built-ins")
+    unranked = load_tournament(tmp_path / "class").unranked
+    assert sorted(unranked) == sorted(bots[1:])
+    for bot, used in zip(
+        bots[1:], ("the solver", "minimax:depth=3", "shipped weights"), strict=True
+    ):
+        assert f"it used {used}, which this tournament forbids" in unranked[bot]

@@ -12,6 +12,7 @@ _Z = 1.959964
 _TAIL = 0.025
 _FEW = 5  # With fewer hits or misses than this, the normal approximation covers too seldom.
 _EXACT_PAIRS = 2500  # With more pairs of runs, the exact test is slow and adds nothing.
+_RESAMPLES = 1000
 _UNEVENNESS = 1.15  # Counting this much more than Kish's effective sample size still covers 93%.
 
 
@@ -150,6 +151,50 @@ def interquartile_mean(
     return Estimate(mean, float(max(mean - reach, lowest)), float(min(mean + reach, highest)))
 
 
+def stratified_estimate(
+    tasks: Sequence[NDArray[Any]], lowest: float = -math.inf, highest: float = math.inf
+) -> Estimate:
+    """The mean over `tasks` of their runs' interquartile mean, for other runs and positions too.
+
+    Runs are resampled within each task, as in rliable (Agarwal et al., 2021). Percentiles of that
+    bootstrap are too narrow for a few runs, so its variance gets Student's factor instead. The
+    positions are many, so the variance that resampling them adds is computed directly.
+
+    Args:
+        tasks: For each, shape (runs, positions): each run's result in the same positions. For a
+            figure that rests on no sample, give one column.
+        lowest: The least that the measure can be; the interval stops there.
+        highest: The most that it can be.
+
+    >>> blunders = np.array([np.arange(1000) < count for count in (144, 145, 146)])
+    >>> f"{stratified_estimate([blunders]):.1%}"
+    '14.5% [12.3%, 16.7%]'
+    """
+    rng, value = np.random.default_rng(0), 0.0
+    of_runs, of_positions, noise = np.zeros((3, len(tasks)))
+    sizes = np.array([len(results) for results in tasks])
+    for task, results in enumerate(tasks):
+        runs, positions = results.shape
+        means = results.mean(axis=1)
+        value += float(_middle_mean(means)) / len(tasks)
+        if runs > 3:
+            of_runs[task] = _middle_mean(rng.choice(means, (_RESAMPLES, runs))).var()
+        elif runs > 1:
+            of_runs[task] = means.var(ddof=1) / runs
+        if runs > 1 and positions > 1:
+            of_positions[task] = results.mean(axis=0).var(ddof=1) / positions
+            # Runs err in different positions, and both variances above include that.
+            noise[task] = (results - means[:, None]).var(axis=0, ddof=1).mean() / results.size
+    reach = math.inf
+    if sizes.min() > 1 and (of_runs + of_positions).any():
+        variance = _Z**2 * of_positions.sum()
+        if of_runs.any():
+            freedom = of_runs.sum() ** 2 / (of_runs**2 / (sizes - 1)).sum()  # Satterthwaite's.
+            variance += stdtrit(freedom, 1 - _TAIL) ** 2 * (of_runs - noise).clip(0).sum()
+        reach = math.sqrt(variance) / len(tasks)
+    return Estimate(*np.clip([value, value - reach, value + reach], lowest, highest).tolist())
+
+
 def probability_of_improvement(
     first: Sequence[float], second: Sequence[float], *, lower_is_better: bool = False
 ) -> Estimate:
@@ -182,6 +227,12 @@ def surely_differ(first: Sequence[float], second: Sequence[float]) -> bool:
 
     method = "exact" if len(first) * len(second) <= _EXACT_PAIRS else "asymptotic"
     return bool(mannwhitneyu(first, second, method=method).pvalue <= 2 * _TAIL)
+
+
+def _middle_mean(values: NDArray[Any]) -> Any:
+    """The interquartile mean along the last axis."""
+    count = values.shape[-1]
+    return np.sort(values)[..., count // 4 : count - count // 4].mean(axis=-1)
 
 
 def _share(share: float, trials: float) -> Estimate:

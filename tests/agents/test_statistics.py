@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from kalah_agents.statistics import (
     evidence_units,
@@ -13,6 +13,7 @@ from kalah_agents.statistics import (
     paired_score,
     positive_mean,
     probability_of_improvement,
+    stratified_estimate,
 )
 
 PAIR_SCORES = [0, 0.5, 1]
@@ -96,3 +97,47 @@ def test_paired_differences(rng, positions, most):
 def test_equal_samples_are_not_certain():
     assert positive_mean(np.zeros(20, int)).high > 0
     assert paired_difference([True] * 20, [True] * 20).high > 0.1
+
+
+SPREADS = {
+    "equal": lambda rng, size: np.zeros(size),
+    "normal": lambda rng, size: rng.normal(0, 0.15, size),
+    "skewed": lambda rng, size: rng.exponential(0.4, size),
+    "some fail": lambda rng, size: rng.normal(0, 0.1, size) + (rng.random(size) < 0.1),
+}
+
+
+def blunders_and_truth(rng, spread, runs):
+    """A way to draw runs that share hard positions, and the interquartile mean of all runs."""
+
+    def chances(weakness, hardness):
+        return special.expit(weakness[:, None] + 2 * hardness - 3)
+
+    def draw():
+        shares = chances(SPREADS[spread](rng, runs), rng.normal(size=400))
+        return rng.random(shares.shape) < shares
+
+    hardness = stats.norm.ppf(np.arange(0.5, 200) / 200)
+    rates = chances(SPREADS[spread](rng, 5000), hardness).mean(axis=1)
+    return draw, stats.trim_mean(rates, 0.25)
+
+
+@pytest.mark.parametrize("runs", [3, 5, 10])
+@pytest.mark.parametrize("spread", SPREADS)
+def test_intervals_over_runs_and_positions_cover_the_truth(rng, spread, runs):
+    draw, truth = blunders_and_truth(rng, spread, runs)
+    assert 0.92 <= coverage([stratified_estimate([draw()]) for _ in range(1500)], truth) <= 0.98
+
+
+@pytest.mark.parametrize("runs", [3, 5, 10])
+def test_a_score_across_unlike_tasks_covers_the_truth(rng, runs):
+    draws, truths = zip(*(blunders_and_truth(rng, spread, runs) for spread in SPREADS), strict=True)
+    scores = [stratified_estimate([draw() for draw in draws]) for _ in range(600)]
+    assert 0.92 <= coverage(scores, np.mean(truths)) <= 0.98
+
+
+def test_one_run_bounds_nothing_and_equal_runs_leave_the_positions_share():
+    blunders = np.arange(1900) < 275
+    assert stratified_estimate([blunders[None]], 0, 1)[1:] == (0, 1)
+    value, low, high = stratified_estimate([np.tile(blunders, (3, 1))])
+    assert (value - low, high - value) == pytest.approx((0.016, 0.016), abs=0.001)

@@ -9,7 +9,8 @@ from .algorithms.td.config import TDConfig
 from .algorithms.td.trainer import TDTrainer
 from .benchmark.baselines import load_baselines
 from .benchmark.entry import Entry
-from .benchmark.jobs import run_benchmark
+from .benchmark.jobs import run_all_tasks, run_benchmark
+from .benchmark.overall import OverallResult
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
 from .callback import GraderCallback
@@ -34,6 +35,7 @@ __all__ = [
     "GraderCallback",
     "KalahExtractor",
     "OpponentPool",
+    "OverallResult",
     "PPOConfig",
     "Run",
     "RunConfig",
@@ -51,6 +53,7 @@ __all__ = [
     "play_checkpoints",
     "ppo_env",
     "ppo_settings",
+    "run_all_tasks",
     "run_benchmark",
     "run_sweep",
     "setting",

@@ -18,7 +18,7 @@ from kalah_agents.loading.bots import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
 from kalah_agents.tournament.travel import unpacked
-from kalah_env import Rules
+from kalah_env import Rules, Usage, counting
 
 MAX_ENTRANTS = 200
 BUILD_SECONDS = 120
@@ -36,6 +36,7 @@ class Entrant(NamedTuple):
         payload: The agent pickled with its weights and code; failing that, `spec` or the
             agent itself. None for a built-in one, which is made anew from `spec`.
         fault: Why it could not be built, if so.
+        is_restricted: Whether it may not use the solver or the built-in agents.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Entrant(NamedTuple):
     spec: str | None
     payload: bytes | str | Agent | None
     fault: str | None = None
+    is_restricted: bool = False
 
     def build(self) -> Agent:
         """The agent, in its first state unless it could not be pickled."""
@@ -62,6 +64,7 @@ class Gate(NamedTuple):
         travels: Whether they must be sent to other processes.
         remote: Whether those are on other machines.
         timed: Whether a clock runs. If so, modules are imported where they can be stopped.
+        restricts: Whether users' agents may not use the solver or the built-in agents.
     """
 
     rules: Rules | None
@@ -69,6 +72,7 @@ class Gate(NamedTuple):
     travels: bool
     remote: bool
     timed: bool
+    restricts: bool
 
     def enter(self, agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> list[Entrant]:
         """An entrant for each of `agents`. A bot that fails to be built gets a `fault`."""
@@ -89,7 +93,8 @@ class Gate(NamedTuple):
         text = text.strip() if isinstance(text, str) else None
         announce(None, BUILD_SECONDS)
         try:
-            agent = make_agent(spec, allow_pickle=self.allow_pickle)
+            with counting() as used:
+                agent = make_agent(spec, allow_pickle=self.allow_pickle)
         except BaseException as error:
             if isinstance(error, CtrlC) or not _is_the_bots_fault(spec, error):
                 raise
@@ -98,10 +103,13 @@ class Gate(NamedTuple):
         if is_built_in(spec):
             name = agent.name if name is None else str(name)
             return Entrant(name, identity_of(agent), agent.rules, agent.name, None)
+        if self.restricts and (offence := forbidden_use(used)):
+            return _unbuilt(entry, offence)
         if name is None:
             name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
             name = text if text and is_built_in(name) else name
-        return Entrant(str(name), identity_of(agent), agent.rules, text, self._payload(agent, text))
+        about = str(name), identity_of(agent), agent.rules, text
+        return Entrant(*about, self._payload(agent, text), is_restricted=self.restricts)
 
     def _payload(self, agent: Agent, spec: str | None) -> bytes | str | Agent:
         try:
@@ -116,6 +124,13 @@ class Gate(NamedTuple):
                     "--workers 1 and no --move-seconds"
                 ) from error
             return agent
+
+
+def forbidden_use(used: Usage) -> PermissionError | None:
+    """The fault of a restricted bot that has `used` this, if any."""
+    if names := [*used.oracles, *filter(is_built_in, used.searches)]:
+        return PermissionError(f"it used {names[0]}, which this tournament forbids")
+    return None
 
 
 def identity_of(agent: Agent) -> str:

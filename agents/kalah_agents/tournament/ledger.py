@@ -58,6 +58,7 @@ def open_folder(path: PathLike) -> ResultFolder:
         header["faults"] = {n: text for text in failures for n in names if f"agent {n!r} " in text}
         header |= {"move_seconds": None, "grading": None}
     if header:
+        header.setdefault("forbid_built_ins", False)
         checked_row(header, _VERSION_2_KEYS, where)
         Rules(**checked_row(header["rules"], ("pits", "seeds", "capture"), f"'rules' in {where}"))
         checked_row(header["entrants"], [header["anchor"]], f"'entrants' in {where}")

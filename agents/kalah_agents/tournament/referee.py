@@ -17,8 +17,8 @@ from kalah_agents.jobs.generators import (
 )
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.signals import CtrlC
-from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant
-from kalah_env import Positions
+from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant, forbidden_use
+from kalah_env import Positions, counting
 from kalah_env.engine.batch import Ints
 
 FIRST_MOVE_SECONDS = 10
@@ -122,8 +122,10 @@ class Refereed(Agent):
         if self._generators:
             set_generators(self._generators)
         try:
-            with self._clock.running(limit, watch):
+            with self._clock.running(limit, watch), counting() as used:
                 yield
+            if self._entrant.is_restricted and (offence := forbidden_use(used)):
+                raise offence
         except CtrlC:
             raise
         except AgentError as error:

@@ -41,6 +41,7 @@ def run_tournament(
     suite: Suite | PathLike | None = None,
     positions: int | None = None,
     move_seconds: float | None = None,
+    forbid_built_ins: bool | None = None,
     allow_pickle: bool = False,
     unchanged: bool = False,
     workers: int | None = None,
@@ -64,6 +65,8 @@ def run_tournament(
         suite: Solved positions to grade on, in place of those that ship.
         positions: Grade each agent on only this many; 0 skips grading.
         move_seconds: An agent that takes longer over a move is out, unless it is a built-in one.
+        forbid_built_ins: A user's agent is out if it uses the solver, exact labels, shipped
+            weights, minimax or MCTS, as far as `kalah_env.counting` can tell.
         allow_pickle: As for `make_agent`; it also lets the folder's earlier bots be imported.
         unchanged: Take your word that no edit since the folder's games changes how a bot plays.
         workers: Local processes, by default one a core.
@@ -80,11 +83,13 @@ def run_tournament(
             stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
         )
         settle_numbers(folder, games, seed, positions, move_seconds)
+        folder.settle({"forbid_built_ins": forbid_built_ins}, {"forbid_built_ins": False})
         if rules is None and folder.stored:
             rules = Rules(**folder.stored["rules"])
         timed = folder.header["move_seconds"] is not None
         travels = not Workers(workers, ray, isolate=timed).in_this_process
-        gate = Gate(rules, allow_pickle, travels, ray is not None, timed)
+        restricts = folder.header["forbid_built_ins"]
+        gate = Gate(rules, allow_pickle, travels, ray is not None, timed, restricts)
         checker = stack.enter_context(Workers(1, isolate=travels))
         field = Field(folder, gate, lambda e: not unchanged and has_changed(folder, e, checker))
         for entrant in gate.enter(agents):

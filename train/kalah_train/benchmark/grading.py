@@ -1,53 +1,22 @@
-"""One agent's grades on a task, bare and with the allowance of search."""
+"""One agent's grades on a task, in each class that it fits."""
 
-import contextlib
-import functools
-import os
+from statistics import fmean
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kalah_agents import (
-    Agent,
-    AgentError,
-    NTupleNetwork,
-    TableAgent,
-    TreeSearch,
-    make_agent,
-)
-from kalah_agents.grading.grades import examine
+from kalah_agents import Agent, AgentError, exploitability, make_agent
+from kalah_agents.grading.grades import Answers, examine
 from kalah_agents.grading.leak import leak_warning
 from kalah_agents.jobs.journal import Row
-from kalah_agents.loading.logits import ModelAgent
-from kalah_agents.loading.spec import AgentLike, path_spec
-from kalah_agents.loading.tables import TimedTableAgent
-from kalah_agents.matches.ladder import Ladder
-from kalah_agents.search.tree_search import TREE_SEARCH
-from kalah_env import Positions, counting
-from kalah_train.benchmark.tasks import Task
+from kalah_agents.matches.match import play_match
+from kalah_env import Usage, counting
+from kalah_train.benchmark.classes import fitting_class
+from kalah_train.benchmark.tasks import LOOKAHEAD, POLICY, Task
+from kalah_train.study.summary import packed
 
-
-def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[str, Agent]:
-    """The agent as it plays in each class. One with no values to search with is only bare."""
-    rules, spec = task.rules, path_spec(spec) if isinstance(spec, os.PathLike) else spec
-    agent = make_agent(spec, 0, rules, allow_pickle=allow_pickle)
-    if agent.searches and not isinstance(agent, TreeSearch | TableAgent | TimedTableAgent):
-        raise ValueError(f"{agent.name} is a search with no learnt model, so it fits neither class")
-    if isinstance(agent, TableAgent | TimedTableAgent):
-        model = functools.partial(_table_model, agent.network)
-        search = TreeSearch(model, task.simulations, "margin", rules=rules)
-        return {"bare": TableAgent(agent.network), "search": search}
-    if isinstance(spec, str) and not isinstance(agent, TreeSearch):
-        with contextlib.suppress(ValueError):  # It has just opened, so it can only lack values.
-            agent = make_agent(f"{spec}:sims=1", 0, rules, allow_pickle=allow_pickle)
-    if not isinstance(agent, TreeSearch):
-        return {"bare": agent}
-    return {
-        "bare": ModelAgent(agent.model, agent.name, rules),
-        "search": TreeSearch(
-            agent.model, task.simulations, agent.value, rules=rules, settings=agent.settings
-        ),
-    }
+_ASKED_ALONE = 100  # A deep search in a few positions would hide in the mean of them all.
 
 
 def answers_of(agents: dict[str, Agent], task: Task) -> bytes:
@@ -59,27 +28,81 @@ def answers_of(agents: dict[str, Agent], task: Task) -> bytes:
         return b""
 
 
-def grades(agents: dict[str, Agent], task: Task, split: str) -> Row:
-    """Columns such as `validation_bare_regret` and, if `split` is "test", `test_bare_regret`."""
+def grades(agents: dict[str, Agent], task: Task, split: str, oracles: dict[str, int]) -> Row:
+    """Columns such as `validation_policy_regret` and, if `split` is "test", `test_policy_regret`.
+
+    The `oracles` that the agents were made with are stored along with any that they play with.
+    """
     row: Row = {}
-    leaks = []
-    for name, agent in agents.items():
-        answers = {}
-        for part in dict.fromkeys(("validation", split)):
-            agent.reseed(0)
-            with counting() as used:
-                answers[part] = examine(agent, task.suite.split(part))  # type: ignore[arg-type]
-            samples = answers[part].samples()
+    samples: dict[str, NDArray[Any]] = {}
+    leaks, moved, used = [], [], Usage(oracles=dict(oracles))
+    for meant, agent in agents.items():
+        answers, name, cause = _examined(meant, agent, task, split, used)
+        if f"validation_{name}_regret" in samples:
+            continue  # The agent has been moved to this class with a look-ahead of its own.
+        moved.append(cause)
+        for part, given in answers.items():
             for measure in ("blunder_rate", "regret"):
-                row[f"{part}_{name}_{measure}"] = float(samples[measure].mean())
-        if name == "bare" and TREE_SEARCH in used.searches:
-            raise ValueError(f"{agent.name} searches by itself; hand in its TreeSearch instead")
+                samples[column := f"{part}_{name}_{measure}"] = given.samples()[measure]
+                row[column] = float(samples[column].mean())
         if split == "test":
-            ladder = Ladder(task.games, task.opening_sowings, rungs=task.ladder)
-            row[f"test_{name}_ladder_score"] = ladder.scores(agent, task.rules)["ladder_score"]
+            column = f"test_{name}_ladder_score"
+            row[column], samples[column] = _ladder(agent, task)
             leaks.append(leak_warning(answers["test"], answers["validation"]))
-    return row | {"leak": next(filter(None, leaks), None)}
+        if split == "test" and name in (POLICY, LOOKAHEAD) and not agent.remembers:
+            row["exact"], gains = _worst_case(agent, task)
+            column = f"test_{name}_exploitability"
+            row[column], samples[column] = max(0.0, float(gains.mean())), gains
+    row["leak"] = next(filter(None, leaks), None)
+    if task.version > 1:
+        row["oracles"], row["moved"] = used.oracles, next(filter(None, moved), None)
+        row["samples"] = {column: packed(results) for column, results in samples.items()}
+    return row
 
 
-def _table_model(tables: NTupleNetwork, positions: Positions) -> tuple[Any, Any]:
-    return np.zeros(positions.action_mask.shape, np.float32), tables.values(positions)
+def _examined(
+    meant: str, agent: Agent, task: Task, split: str, total: Usage
+) -> tuple[dict[str, Answers], str, str | None]:
+    """Its answers on each split, the class that it fits, and why that is not the one `meant`."""
+    solved = {part: task.suite.split(part) for part in ("validation", split)}  # type: ignore[arg-type]
+    alone = [solved[split][index : index + 1] for index in range(_ASKED_ALONE)]
+    if task.version == 1:
+        alone = []
+    found, verdicts = [], []
+    for positions in filter(len, [*alone, *solved.values()]):
+        agent.reseed(0)
+        with counting(total), counting() as used:
+            found.append(examine(agent, positions))
+        verdicts.append(fitting_class(meant, used, len(positions), task))
+    name, cause = max(verdicts, key=lambda verdict: task.classes.index(verdict[0]))
+    return dict(zip(solved, found[-len(solved) :], strict=True)), name, cause
+
+
+def _worst_case(agent: Agent, task: Task) -> tuple[bool, NDArray[Any]]:
+    """Whether it is exact, and the figure itself or else the adversary's gain from each opening."""
+    found = exploitability(
+        agent,
+        task.rules,
+        task.opening_sowings,
+        task.payoff,
+        weaknesses=0,
+        budget=task.adversary_budget,
+        games=task.adversary_games,
+        progress=False,
+    )
+    if found.match is None:
+        return True, np.array([found.value])
+    margins = found.match.margins.reshape(-1, 2)
+    return False, -(np.sign(margins) if task.payoff == "outcome" else margins).mean(axis=1)
+
+
+def _ladder(agent: Agent, task: Task) -> tuple[float, NDArray[Any]]:
+    """The ladder score, and the mean score from each opening."""
+    matches = [
+        play_match(
+            agent, rung, task.games, rules=task.rules, openings=task.opening_sowings, progress=False
+        )
+        for rung in task.ladder
+    ]
+    outcomes = np.sign([match.margins.reshape(-1, 2) for match in matches]).mean(axis=(0, 2))
+    return fmean(match.score for match in matches), (outcomes + 1) / 2

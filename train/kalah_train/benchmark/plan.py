@@ -11,10 +11,12 @@ from kalah_agents import Agent
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.journal import Row
 from kalah_agents.loading.spec import AgentLike
+from kalah_env import counting
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
+from kalah_train.benchmark.classes import entrants
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, HANDED_IN, Entry
-from kalah_train.benchmark.grading import answers_of, entrants
+from kalah_train.benchmark.grading import answers_of
 from kalah_train.benchmark.tasks import Task
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.settings import continued, is_same_trainer, stored_config
@@ -26,11 +28,14 @@ if TYPE_CHECKING:
 HEADER_FILE = "benchmark.json"
 RUNS, MAX_RUNS = 5, 1000
 
+Entrant = tuple[dict[str, Agent], dict[str, int]]
+"""A finished agent for each class, and the oracles that opening it used."""
+
 
 def open_folder(path: PathLike, task: Task) -> ResultFolder:
     """The folder at `path`, which is new or holds results of this very `task`."""
     keys = ENTRY_KEYS | {"task": str, "checksum": str, "split": str}
-    folder = ResultFolder(path, HEADER_FILE, BENCHMARK_VERSION, keys)
+    folder = ResultFolder(path, HEADER_FILE, BENCHMARK_VERSION, keys, task.version)
     if folder.stored:
         task.check_origin(folder.path, folder.stored["task"], folder.stored["checksum"])
     folder.header |= {"task": task.name, "checksum": task.checksum}
@@ -76,7 +81,7 @@ def handed_in(
     agents: Iterable[AgentLike],
     sowings: int | None,
     allow_pickle: bool,
-) -> tuple[dict[str, dict[str, Agent]], int]:
+) -> tuple[dict[str, Entrant], int]:
     """Settle the header for finished `agents`: each in its classes, and their sowings."""
     specs = [agents] if isinstance(agents, str | os.PathLike) else list(agents)
     whole_number("the number of agents", len(specs), 1, MAX_RUNS)
@@ -88,18 +93,19 @@ def handed_in(
         )
     _settle_trainer(folder, HANDED_IN, None, False)
     folder.header["settings"] = {}
-    named: dict[str, dict[str, Agent]] = {}
+    named: dict[str, Entrant] = {}
     names_by_answers: dict[bytes, str] = {}
     for number, spec in enumerate(specs, 1):
         name = os.fspath(spec) if isinstance(spec, str | os.PathLike) else f"agent {number}"
-        agents_by_class = entrants(spec, task, allow_pickle)
+        with counting() as used:
+            agents_by_class = entrants(spec, task, allow_pickle)
         twin = names_by_answers.setdefault(answers_of(agents_by_class, task) or name.encode(), name)
         if twin != name or name in named:
             raise ValueError(
                 f"{name} is handed in twice, as it makes every move that {twin} does; "
                 "each agent must be from a run of its own"
             )
-        named[name] = agents_by_class
+        named[name] = agents_by_class, used.oracles
     return named, spent
 
 

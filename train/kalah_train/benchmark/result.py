@@ -1,7 +1,5 @@
 """A method beside the baselines of its task."""
 
-import dataclasses
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +8,16 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from kalah_agents.reporting.page import Curves, Intervals, Section
+from kalah_agents.reporting.paper import write_paper
 from kalah_agents.reporting.plots import Log, plot_logs
-from kalah_agents.reporting.tables import Table, Tabular, counted
-from kalah_agents.statistics import probability_of_improvement, shown, surely_differ
-from kalah_train.benchmark import tables
-from kalah_train.benchmark.entry import BENCHMARK_VERSION, CLASSES, MEASURES, Entry
+from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.statistics import probability_of_improvement, shown
+from kalah_env.checks import one_of
+from kalah_train.benchmark import tables, verdict
+from kalah_train.benchmark.entry import REFERENCE, Entry
 from kalah_train.benchmark.explanation import meanings, what_was_run
+from kalah_train.benchmark.ranking import rivals
+from kalah_train.benchmark.tables import CLASS_WORDS, HEADLINES, MEASURES
 from kalah_train.benchmark.tasks import Task
 from kalah_train.runs.settings import is_same_trainer
 from kalah_train.study.summary import Estimates, charted, listed, plain, write_report
@@ -41,115 +43,13 @@ class BenchmarkResult(Tabular):
     baselines: Mapping[str, Entry]
     failures: tuple[str, ...]
 
-    def estimates(self) -> Estimates:
-        """For "bare" and "search", the interquartile mean of each measure over the runs."""
-        found = {
-            name: {m: e for m in MEASURES if (e := self.entry.estimate(self._column(name, m)))}
-            for name in CLASSES
-        }
-        return {name: estimates for name, estimates in found.items() if estimates}
+    @property
+    def track(self) -> str | None:
+        """What training used, as `Entry.track` says."""
+        return self.entry.track
 
-    def improvements(self, agent_class: str = "bare") -> Estimates:
-        """For each baseline and measure, the chance that a run of this method beats one of it.
-
-        Args:
-            agent_class: "bare" or "search".
-        """
-        if agent_class not in CLASSES:
-            raise ValueError(f"agent_class must be bare or search, not {agent_class!r}")
-        chances: Estimates = {}
-        for name, baseline in self.baselines.items():
-            for measure in MEASURES:
-                column = self._column(agent_class, measure)
-                if (ours := self.entry.values(column)) and (theirs := baseline.values(column)):
-                    chances.setdefault(name, {})[measure] = probability_of_improvement(
-                        ours, theirs, lower_is_better=measure != "ladder_score"
-                    )
-        return chances
-
-    def warnings(self) -> list[str]:
-        """All that qualifies the figures: leaks, failed runs, and budgets that were not counted."""
-        runs = self.entry.runs
-        said = [f"Leak warning for {run['run']}: {run['leak']}." for run in runs if run["leak"]]
-        said += [f"Failed, and left out of the figures: {failure}" for failure in self.failures]
-        if any(run["self_reported"] for run in runs):
-            said.append(
-                "The budget is self-reported: these sowings were not all played where kalah-env "
-                "could count them."
-            )
-        column = self._column("search", "regret")
-        if not self.entry.values(column) and any(column in run for run in runs):
-            unable = ", ".join(run["run"] for run in runs if column not in run)
-            said.append(f"There are no figures with search, as these give no values: {unable}.")
-        if resumed := [run["run"] for run in runs if run.get("resumed")]:
-            said.append(f"Resumed midway, so a rerun may differ: {', '.join(resumed)}.")
-        return said
-
-    def verdict(self) -> str:
-        """How the method stands, in words."""
-        if not (runs := len(self.entry.runs)):
-            return "No run has finished."
-        rates = " and ".join(
-            f"{estimates['blunder_rate'].value:.1%} {tables.CLASS_WORDS[name]}"
-            for name, estimates in self.estimates().items()
-        )
-        said = [
-            f"On the {self.split} positions of {self.task.name}, the blunder rate of "
-            f"{self._name()} is {rates}, over {counted(runs, 'run')}."
-        ]
-        for agent_class in self.estimates():
-            if standing := self._standing(agent_class):
-                said.append(f"{tables.CLASS_WORDS[agent_class].capitalize()}, it is {standing}.")
-        if any(run["leak"] for run in self.entry.runs):
-            said.append("Do not trust these figures: the test positions seem to have leaked.")
-        return " ".join(said)
-
-    def plot(self) -> Figure:
-        """The bare learning curves on validation, against sowings, with the baselines'."""
-        return plot_logs(self._logs(), "sowings")
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints. An open end of an interval is None."""
-
-        return {
-            "format_version": BENCHMARK_VERSION,
-            "task": self.task.name,
-            "checksum": self.task.checksum,
-            "split": self.split,
-            "estimates": plain(self.estimates()),
-            "improvements": {name: plain(self.improvements(name)) for name in self.estimates()},
-            "warnings": self.warnings(),
-            "failures": self.failures,
-            **dataclasses.asdict(self.entry),
-        }
-
-    def sections(self) -> list[Table | str]:
-        """The tables, the verdict and the warnings."""
-        return [*self._tables(), self.verdict(), *self.warnings()]
-
-    def write_report(self) -> None:
-        """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
-        rows = [{k: v for k, v in run.items() if k != "curve"} for run in self.entry.runs]
-        chart = {
-            f"{label}, {tables.CLASS_WORDS[name]}": estimate
-            for name in CLASSES
-            for label, entry in self._entries().items()
-            if (estimate := charted(entry.runs, self._column(name, "blunder_rate")))
-        }
-        own = [label for label in chart if not label.startswith("baseline ")]
-        sections: list[Section] = [
-            *self.warnings(),
-            *self._tables(),
-            Intervals(f"Blunder rate on the {self.split} positions", chart, ".0%", own),
-            Curves("Bare, on validation: interquartile means", self._logs(), "sowings"),
-            tables.each_run(self.entry, self.split),
-            what_was_run(self.task, self.entry, self.baselines),
-            meanings(self.task),
-        ]
-        title = f"{self._name()} on {self.task.name}"
-        write_report(self.folder, self.to_dict(), rows, title, self.verdict(), sections)
-
-    def _name(self) -> str:
+    @property
+    def name(self) -> str:
         """The trainer, and whatever sets it apart from a baseline of the same trainer."""
         entry = self.entry
         for baseline in self.baselines.values():
@@ -159,39 +59,143 @@ class BenchmarkResult(Tabular):
                 return f"{entry.trainer} ({listed(own)})" if own else entry.trainer
         return entry.trainer
 
-    def _standing(self, agent_class: str) -> str:
-        column, groups = self._column(agent_class, "blunder_rate"), defaultdict(list)
-        for name, chances in self.improvements(agent_class).items():
-            words = "ahead of" if chances["blunder_rate"].value > 0.5 else "behind"
-            if not surely_differ(self.entry.values(column), self.baselines[name].values(column)):
-                words = "not told apart from"
-            groups[words].append(f"baseline {name}")
-        return "; ".join(f"{words} {', '.join(names)}" for words, names in groups.items())
+    def estimates(self) -> Estimates:
+        """For each class that it is graded in, the interquartile mean of each measure."""
+        found = {
+            name: {m: e for m in MEASURES if (e := self.entry.estimate(self._column(name, m)))}
+            for name in self.task.classes
+        }
+        return {name: estimates for name, estimates in found.items() if estimates}
+
+    def improvements(self, agent_class: str | None = None) -> Estimates:
+        """For each baseline and measure, the chance that a run of this method beats one of it.
+
+        Baselines of every track are included, though the report compares only within one.
+
+        Args:
+            agent_class: One of the task's `classes`; by default the first that it is graded in.
+        """
+        first = next(iter(self.estimates()), self.task.classes[0])
+        agent_class = one_of("agent_class", agent_class or first, self.task.classes)
+        chances: Estimates = {}
+        for name, baseline in self.baselines.items():
+            for measure in MEASURES if baseline.trainer != REFERENCE else ():
+                column = self._column(agent_class, measure)
+                if (ours := self.entry.values(column)) and (theirs := baseline.values(column)):
+                    chances.setdefault(name, {})[measure] = probability_of_improvement(
+                        ours, theirs, lower_is_better=measure != "ladder_score"
+                    )
+        return chances
+
+    def warnings(self) -> list[str]:
+        """All that qualifies the figures: leaks, failed runs, and budgets that were not counted."""
+        return verdict.warnings(self.entry, self.failures, self.task, self.split)
+
+    def verdict(self) -> str:
+        """How the method stands, in words."""
+        return verdict.verdict(self.name, self.entry, self.baselines, self.task, self.split)
+
+    def plot(self) -> Figure:
+        """The learning curves on validation, against sowings, with the baselines'."""
+        return plot_logs(self._logs(), "sowings")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints. An open end of an interval is None."""
+        entry = self.entry
+        return {
+            "format_version": self.task.version,
+            "task": self.task.name,
+            "checksum": self.task.checksum,
+            "task_is_ours": self.task.ours,
+            "split": self.split,
+            "track": self.track,
+            "estimates": plain(self.estimates()),
+            "improvements": {name: plain(self.improvements(name)) for name in self.estimates()},
+            "warnings": self.warnings(),
+            "failures": self.failures,
+            "trainer": entry.trainer,
+            "code": entry.code,
+            "settings": entry.settings,
+            "runs": [{k: v for k, v in run.items() if k != "samples"} for run in entry.runs],
+        }
+
+    def sections(self) -> list[Table | str]:
+        """The tables, the verdict and the warnings."""
+        costs = tables.costs(self._entries(), self.task)
+        return [*self._headlines(), costs, self.verdict(), *self.warnings()]
+
+    def write_report(self) -> None:
+        """Write `summary.json`, `runs.csv`, `report.html` and the folder `paper`."""
+        summary, entries, task = self.to_dict(), self._entries(), self.task
+        rows = [{k: v for k, v in run.items() if k != "curve"} for run in summary["runs"]]
+        sections: list[Section] = [
+            *self.warnings(),
+            *self._headlines(),
+            *filter(None, map(self._chart, HEADLINES)),
+            tables.further_grades(entries, task, self.split),
+            self._chances(),
+            tables.costs(entries, task),
+            Curves("Learning curves on validation: interquartile means", self._logs(), "sowings"),
+            tables.each_run(self.entry, task, self.split),
+            what_was_run(task, self.entry, self.baselines),
+            meanings(task),
+        ]
+        title = f"{self.name} on {task.name}"
+        write_report(self.folder, summary, rows, title, self.verdict(), sections)
+        write_paper(self.folder, sections)
 
     def _column(self, agent_class: str, measure: str) -> str:
         return f"{self.split}_{agent_class}_{measure}"
 
-    def _entries(self) -> dict[str, Entry]:
+    def _label(self) -> str:
         marks = {"self-reported": "self_reported", "leak": "leak"}
         notes = [mark for mark, key in marks.items() if any(run[key] for run in self.entry.runs)]
-        label = self._name() + (f" ({', '.join(notes)})" if notes else "")
-        shipped = {f"baseline {name}": entry for name, entry in self.baselines.items()}
-        return ({label: self.entry} if self.entry.runs else {}) | shipped
+        return self.name + (f" ({', '.join(notes)})" if notes else "")
+
+    def _entries(self) -> dict[str, Entry]:
+        own = {self._label(): self.entry} if self.entry.runs else {}
+        return own | labelled(self.baselines)
 
     def _logs(self) -> dict[str, list[Log]]:
         logs = {name: [run["curve"] for run in e.runs] for name, e in self._entries().items()}
         return {name: curves for name, curves in logs.items() if any(curves)}
 
-    def _tables(self) -> list[Table]:
-        entries = self._entries()
-        found = [tables.grades(entries, self.task, self.split, name) for name in CLASSES]
-        measures = tables.measures_on(self.split)
-        chances = [
-            [f"against baseline {name}, {tables.CLASS_WORDS[agent_class]}"]
+    def _headlines(self) -> list[Table]:
+        found = (
+            tables.headlines(self._entries(), self.task, self.split, c) for c in self.task.classes
+        )
+        return [table for table in found if table.rows]
+
+    def _chart(self, measure: str) -> Intervals | None:
+        entries, chart, own = self._entries(), {}, []
+        for agent_class in self.task.classes:
+            for label, entry in tables.in_order(entries, self._column(agent_class, "")).items():
+                if found := charted(entry.runs, self._column(agent_class, measure)):
+                    track = f" ({entry.track})" if entry.track else ""
+                    chart[row := f"{label}{track}, {CLASS_WORDS[agent_class]}"] = found
+                    if entry is self.entry:
+                        own.append(row)
+        title = tables.measure_title(measure, entries.values(), self.task).capitalize()
+        spec = ".0%" if measure == "blunder_rate" else ".0f"
+        return Intervals(f"{title}: lower is better", chart, spec, own) if chart else None
+
+    def _chances(self) -> Table:
+        others = rivals(self.entry, self.baselines, self.task)
+        measures = [m for m in MEASURES if any(m in each for each in self.estimates().values())]
+        rows = [
+            [f"against baseline {name}, {CLASS_WORDS[agent_class]}"]
             + [shown(each.get(measure), ".0%") for measure in measures]
-            for agent_class in CLASSES
+            for agent_class in self.task.classes
             for name, each in self.improvements(agent_class).items()
+            if name in others
         ]
-        title = f"The chance that a run of {self._name()} beats one of a baseline"
-        found.append(Table(title, ["baseline", *(t for t, _ in measures.values())], chances))
-        return [table for table in (*found, tables.costs(entries, self.task)) if table.rows]
+        title = f"The chance that a run of {self.name} beats one of a baseline"
+        return Table(title, ["baseline", *(MEASURES[measure][0] for measure in measures)], rows)
+
+
+def labelled(baselines: Mapping[str, Entry]) -> dict[str, Entry]:
+    """The `baselines` under the names that tables give them."""
+    return {
+        name if entry.trainer == REFERENCE else f"baseline {name}": entry
+        for name, entry in baselines.items()
+    }

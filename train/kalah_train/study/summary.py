@@ -1,15 +1,20 @@
 """A study's runs summed up: estimates over seeds, their table, and the report's files."""
 
+import base64
 import math
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from kalah_agents import Estimate
 from kalah_agents.jobs.journal import Row, write_csv, write_json
 from kalah_agents.reporting.page import GRADE_MEANINGS, Section, write_page
 from kalah_agents.reporting.tables import Table
-from kalah_agents.statistics import interquartile_mean
+from kalah_agents.statistics import interquartile_mean, stratified_estimate
 
 Estimates = dict[str, dict[str, Estimate]]
 Columns = Mapping[str, tuple[str, str]]
@@ -36,9 +41,26 @@ def values(runs: Iterable[Row], column: str) -> list[float]:
     return [] if None in found else found
 
 
-def estimate(runs: Iterable[Row], column: str) -> Estimate | None:
-    """The interquartile mean of `column` over the `runs`, if they have it."""
+def packed(results: ArrayLike) -> str:
+    """A run's `results` in each position or opening, as its row's "samples" hold them."""
+    return base64.b64encode(zlib.compress(np.asarray(results, "<f4").tobytes(), 9)).decode()
+
+
+def samples(runs: Iterable[Row], column: str) -> NDArray[np.float64] | None:
+    """The results that `column` is the mean of, shape (runs, positions), if all runs kept them."""
+    texts = values((run.get("samples", {}) for run in runs), column)
+    rows = [np.frombuffer(zlib.decompress(base64.b64decode(str(text))), "<f4") for text in texts]
+    return np.array(rows, np.float64) if rows else None
+
+
+def estimate(runs: Sequence[Row], column: str) -> Estimate | None:
+    """The interquartile mean of `column` over the `runs`, if they have it.
+
+    The interval covers the choice of positions too, if the runs kept their `samples`.
+    """
     highest = 1 if column.endswith("_rate") or "score" in column else math.inf
+    if (results := samples(runs, column)) is not None:
+        return stratified_estimate([results], 0, highest)
     return interquartile_mean(found, 0, highest) if (found := values(runs, column)) else None
 
 
@@ -50,22 +72,24 @@ def plain(estimates: Estimates) -> dict[str, Any]:
 def table(title: str, kind: str, groups: Mapping[str, Sequence[Row]], columns: Columns) -> Table:
     """A row of estimates for each of the named `groups` of runs, which are of this `kind`."""
     rows = [
-        [name, len(runs), *(_cell(runs, c, spec) for c, (_, spec) in columns.items())]
+        [name, len(runs), *(cell(runs, c, spec) for c, (_, spec) in columns.items())]
         for name, runs in groups.items()
     ]
     return Table(title, [kind, "runs", *(words for words, _ in columns.values())], rows)
 
 
-def _cell(runs: Sequence[Row], column: str, spec: str) -> str:
-    if (found := estimate(runs, column)) is None:
+def cell(runs: Sequence[Row], column: str, spec: str) -> str:
+    """`estimate` for a table, without an interval if the runs give none."""
+    if (found := charted(runs, column)) is None:
         return "-"
-    return format(found if len(set(values(runs, column))) > 1 else found.value, spec)
+    return format(found if found.low < found.high else found.value, spec)
 
 
 def charted(runs: Sequence[Row], column: str) -> Estimate | None:
     """`estimate` for a chart. Runs that give no interval are a dot, not a bar across the axis."""
-    found = estimate(runs, column)
-    if found is None or len(set(values(runs, column))) > 1:
+    found, results = estimate(runs, column), samples(runs, column)
+    spread = values(runs, column) if results is None else results
+    if found is None or (len(runs) > 1 and np.ptp(spread) > 0):
         return found
     return Estimate(found.value, found.value, found.value)
 
