@@ -35,7 +35,7 @@ def sweep(
     Run it again with the same folder to resume or add runs. What is left out is then the folder's.
 
     Args:
-        trainer: One of ours, such as ppo, or my_module:MyTrainer.
+        trainer: One of ours, such as selfplay, or my_module:MyTrainer.
         out: Folder for the runs and the report.
         runs: Runs of each recipe, each with its own seed (default 3).
         seed: The first run's seed (default 0); the others count up from it.

@@ -166,7 +166,7 @@ class Board:
     def play(self, move: Move) -> Board:
         """The position after `move`: an action, counted from 0, or a pit's letter."""
         rules = self._rules
-        TOTAL.simulated += 1  # Not through `count_simulated`, as a call would slow this by 5%.
+        TOTAL.simulated += 1  # Not through `count_simulated`, as a call would show in its time.
         return board_of(rules, sowing.play(rules.packed, self._state, self.action(move)))
 
     def explain(self, move: Move) -> Sowing:
