@@ -1,6 +1,6 @@
 """The `eval` command."""
 
-from typing import cast
+from typing import Any, cast
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
@@ -17,6 +17,8 @@ def evaluate(
     positions: int | None = None,
     split: str = "test",
     hold: bool = False,
+    exploitability: bool | None = None,
+    value: str | None = None,
     seed: Seed = 0,
     against: tuple[str, ...] = (),
     openings: options.Openings = "4",
@@ -33,6 +35,8 @@ def evaluate(
         positions: Grade only this many of the suite's positions.
         split: test, for figures that you report, or validation, for choosing between agents.
         hold: Also try to prove that it keeps 30 won and 30 drawn starts. It takes minutes.
+        exploitability: Add what a best response gains. By default, only on small boards.
+        value: What a torch or ONNX model's values are: outcome or margin. By default, guessed.
         against: An opponent to use in place of the ladder. Repeat it for more.
     """
     player = make_agent(agent, allow_pickle=allow_pickle)
@@ -49,4 +53,6 @@ def evaluate(
         positions=positions,
         split=cast(Split, split),
         hold=hold,
+        exploitability=exploitability,
+        value=cast(Any, value),
     )

@@ -1,6 +1,7 @@
 from .agent import Agent, AgentError
-from .grading.analysis import Analysis, analyze
-from .grading.comparison import Comparison, compare
+from .grading.analysis import Analysis, MoveAnalysis, analyze
+from .grading.calibration import Calibration
+from .grading.comparison import Comparison, Difference, compare
 from .grading.grades import Grade, Mistake
 from .grading.monitoring import Grader
 from .grading.plots import plot_game, plot_report_card
@@ -11,18 +12,20 @@ from .graph.game import GameGraph
 from .loading.spec import make_agent
 from .loading.tables import TableAgent
 from .matches.ladder import LADDER
-from .matches.match import MatchResult, play_match
+from .matches.match import MatchResult, Tally, play_match
 from .models.encoding import encode, feature_count
 from .models.model import Model
 from .models.ntuple import NTupleNetwork
 from .models.torch_encoding import Encoder
+from .models.weights import Weights
 from .play.frames import save_gif
 from .play.widget import KalahWidget
 from .proofs.certificate import Proof, certify
 from .proofs.exploit import Exploit, exploit
-from .proofs.holding import HoldRate, hold_rate
+from .proofs.holding import Held, HoldRate, hold_rate
 from .proofs.strategy import Strategy
 from .reporting.plots import plot_learning_curves, read_metrics
+from .reporting.tables import Table
 from .search.puct import SearchResult, SearchSettings
 from .search.tree_search import TreeSearch
 from .solver.solution import Bounds, Solution
@@ -31,10 +34,10 @@ from .statistics import Estimate
 from .suites.dataset import Dataset
 from .suites.labelling import make_dataset
 from .suites.sampling import make_suite
-from .suites.suite import Suite
+from .suites.suite import SolvedPositions, Suite
 from .tournament.report import plot_standings
 from .tournament.round_robin import run_tournament
-from .tournament.standings import Standings, load_tournament
+from .tournament.standings import Standing, Standings, load_tournament
 
 __all__ = [
     "LADDER",
@@ -42,8 +45,10 @@ __all__ = [
     "AgentError",
     "Analysis",
     "Bounds",
+    "Calibration",
     "Comparison",
     "Dataset",
+    "Difference",
     "Encoder",
     "Estimate",
     "Exploit",
@@ -51,24 +56,31 @@ __all__ = [
     "GameGraph",
     "Grade",
     "Grader",
+    "Held",
     "HoldRate",
     "KalahWidget",
     "MatchResult",
     "Mistake",
     "Model",
+    "MoveAnalysis",
     "NTupleNetwork",
     "Proof",
     "ReportCard",
     "SearchResult",
     "SearchSettings",
     "Solution",
+    "SolvedPositions",
     "Solver",
+    "Standing",
     "Standings",
     "Strategy",
     "Suite",
+    "Table",
     "TableAgent",
+    "Tally",
     "TreeSearch",
     "Weakness",
+    "Weights",
     "analyze",
     "certify",
     "compare",

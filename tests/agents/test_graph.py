@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from kalah_agents import Agent, AgentError, GameGraph, exploitability, make_agent, play_match
+from kalah_agents.graph.game import is_small
 from kalah_env import Board, Positions, Rules, counting
 from tests import reference
 from tests.reference import DATA, TRAP
@@ -321,9 +322,11 @@ def test_the_lower_bound_keeps_to_its_budget_and_its_seed():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("capture", ["empty", "standard"])
-@pytest.mark.parametrize("size", [(3, 5), (3, 6), (4, 3)])
+@pytest.mark.parametrize("size", [(2, 31), (3, 6), (4, 3), (5, 1), (6, 1)])
 def test_the_stated_sizes_fit(size, capture):
-    assert len(GameGraph(Rules(*size, capture))) > 500_000
+    rules = Rules(*size, capture)
+    assert (is_small(rules), is_small(Rules(rules.pits, rules.seeds + 1))) == (True, False)
+    assert len(GameGraph(rules)) > 1000
 
 
 @pytest.mark.slow

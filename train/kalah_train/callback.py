@@ -17,7 +17,8 @@ class GraderCallback(BaseCallback):
     Args:
         out: The folder for `metrics.jsonl`, which `plot_learning_curves` takes.
         every: Steps between gradings.
-        options: Those of `Grader`: `rules`, `suite`, `games` and `resume`.
+        options: Those of `Grader`: `rules`, `suite`, `games`, `resume` and
+            `exploitability_every`.
     """
 
     def __init__(self, out: PathLike, every: int = 100_000, **options: Any) -> None:

@@ -1,15 +1,17 @@
 """Two agents on the same solved positions."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from kalah_agents.grading.grades import Grade, examine
+import numpy as np
+
+from kalah_agents.grading.grades import Answers, Grade, examine
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, counted
 from kalah_agents.statistics import Estimate, paired_difference, shown
 from kalah_agents.suites.suite import Suite, split_name, suite_and_rules, suite_for
-from kalah_env import Rules
+from kalah_env import Board, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 
@@ -18,6 +20,21 @@ _COLUMNS = {
     "regret": ("regret, seeds", ".2f"),
     "blunder_rate": ("blunders", ".1%"),
 }
+_SHOWN = 3
+
+
+class Difference(NamedTuple):
+    """A position where two agents' moves lead to different margins under perfect play.
+
+    Attributes:
+        board: The position.
+        actions: What the first agent played, and the second.
+        margins: The mover's final margin after each of those.
+    """
+
+    board: Board
+    actions: tuple[int, int]
+    margins: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +48,9 @@ class Comparison(Tabular):
         grades: Each agent's own.
         differences: The first agent's `optimal_rate`, `regret` and `blunder_rate` minus the
             second's; None where there are too few positions.
+        better: The positions where the first agent's move is better than the second's. Those that
+            change the result come first, and then the largest differences.
+        worse: Likewise, those where it is worse.
     """
 
     agents: tuple[str, str]
@@ -38,6 +58,8 @@ class Comparison(Tabular):
     split: str
     grades: tuple[Grade, Grade]
     differences: dict[str, Estimate | None]
+    better: tuple[Difference, ...] = ()
+    worse: tuple[Difference, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -48,10 +70,12 @@ class Comparison(Tabular):
             "split": self.split,
             "grades": [grade.to_dict() for grade in self.grades],
             "differences": {name: d and d.to_dict() for name, d in self.differences.items()},
+            "better": [each._asdict() | {"board": str(each.board)} for each in self.better],
+            "worse": [each._asdict() | {"board": str(each.board)} for each in self.worse],
         }
 
     def sections(self) -> list[Table | str]:
-        """The table, and what it says of blunders in words."""
+        """The table, what it says of blunders in words, and the largest differences."""
         rows = [
             [name, *(shown(getattr(grade, key), spec) for key, (_, spec) in _COLUMNS.items())]
             for name, grade in zip(self.agents, self.grades, strict=True)
@@ -66,7 +90,19 @@ class Comparison(Tabular):
         if gap and not gap.low <= 0 <= gap.high:
             better = self.agents[0] if gap.value < 0 else self.agents[1]
             verdict = f"{better} blunders less, by more than chance would explain."
-        return [Table(title, header, [*rows, ["paired difference", *gaps]]), verdict]
+        parts: list[Table | str] = [Table(title, header, [*rows, ["paired difference", *gaps]])]
+        for word, found in (("better", self.better), ("worse", self.worse)):
+            if found:
+                title = f"{self.agents[0]} is {word} in {counted(len(found), 'position')}, such as"
+                examples = list(map(_difference_row, found[:_SHOWN]))
+                parts.append(Table(title, ["position", *self.agents], examples))
+        return [*parts, verdict]
+
+
+def _difference_row(difference: Difference) -> list[object]:
+    board, actions, margins = difference
+    moves = zip(actions, margins, strict=True)
+    return [board, *(f"{board.letter(action)} {margin:+}" for action, margin in moves)]
 
 
 def compare(
@@ -111,4 +147,20 @@ def compare(
         for measure, samples in ours.samples().items()
     }
     grades = ours.grade(), theirs.grade()
-    return Comparison((one.name, other.name), rules, split, grades, differences)
+    lists = _differences(ours, theirs, 1), _differences(ours, theirs, -1)
+    return Comparison((one.name, other.name), rules, split, grades, differences, *lists)
+
+
+def _differences(first: Answers, second: Answers, sign: int) -> tuple[Difference, ...]:
+    """Where the first is better, or with a `sign` of -1 worse."""
+    ours, theirs = first.achieved, second.achieved
+    gains = sign * (ours - theirs)
+    order = np.lexsort((-gains, np.sign(ours) == np.sign(theirs)))
+    return tuple(
+        Difference(
+            first.solved.positions[i],
+            (int(first.actions[i]), int(second.actions[i])),
+            (int(ours[i]), int(theirs[i])),
+        )
+        for i in order[gains[order] > 0].tolist()
+    )

@@ -1,5 +1,6 @@
 """An agent's moves against the exact value of every move."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,13 @@ from kalah_env import Board
 from kalah_env.engine.batch import Bools, Ints
 
 _POSITIONS_AT_ONCE = 100
+_LEAST_MARGINS = {
+    "lost": ILLEGAL,
+    "drawn": 0,
+    "won by 1–2": 1,
+    "won by 3–6": 3,
+    "won by 7 or more": 7,
+}
 
 
 class Grade(NamedTuple):
@@ -107,19 +115,46 @@ class Answers:
         estimates = {n: getattr(grade, n) for n in ("regret", "blunder_rate", "optimal_rate")}
         return {name: estimate.value for name, estimate in estimates.items() if estimate}
 
-    def by_stage(self) -> dict[str, Grade]:
-        """By how many thirds of the seeds are in the stores."""
+    @functools.cached_property
+    def stages(self) -> NDArray[np.str_]:
+        """Each position's stage, by how many thirds of the seeds are in the stores."""
         positions = self.solved.positions
         stores = positions.observation[:, positions.rules.pits :: positions.rules.pits + 1]
         banked = stores.sum(axis=1) / positions.rules.total_seeds
-        stages = np.digitize(banked, (1 / 3, 2 / 3))
-        return {name: self.grade(stages == index) for index, name in enumerate(STAGES)}
+        return np.asarray(np.array(STAGES)[np.digitize(banked, (1 / 3, 2 / 3))])
+
+    @functools.cached_property
+    def kinds(self) -> NDArray[np.str_]:
+        """The kind of each best move. Where several are best, the first that applies counts."""
+        is_best = self.solved.margins == self.best[:, None]
+        return np.array(list(map(_kind, self.solved.positions, is_best)))
+
+    def by_stage(self) -> dict[str, Grade]:
+        return {stage: self.grade(self.stages == stage) for stage in STAGES}
 
     def by_kind(self) -> dict[str, Grade]:
-        """By the best move. Where several are best, the first kind that applies counts."""
-        is_best = self.solved.margins == self.best[:, None]
-        kinds = np.array(list(map(_kind, self.solved.positions, is_best)))
-        return {kind: self.grade(kinds == kind) for kind in ("extra turn", "capture", "quiet")}
+        return {kind: self.grade(self.kinds == kind) for kind in ("extra turn", "capture", "quiet")}
+
+    def by_closeness(self) -> dict[str, Grade]:
+        """By the mover's margin under perfect play."""
+        groups = np.digitize(self.best, list(_LEAST_MARGINS.values())) - 1
+        return {name: self.grade(groups == index) for index, name in enumerate(_LEAST_MARGINS)}
+
+    def columns(self) -> dict[str, Any]:
+        """What is known of each position and its answer, as arrays of shape (n,)."""
+        best, achieved = self.best, self.achieved
+        return {
+            "position": np.array(list(map(str, self.solved.positions))),
+            "stage": self.stages,
+            "kind": self.kinds,
+            "played": self.actions,
+            "played_margin": achieved,
+            "best": np.where(achieved == best, self.actions, self.solved.margins.argmax(axis=1)),
+            "best_margin": best,
+            "regret": best - achieved,
+            "critical": self.critical,
+            "blunder": np.sign(achieved) < np.sign(best),
+        }
 
     def worst_mistakes(self, count: int) -> tuple[Mistake, ...]:
         """Those that change the result first, and among them the costliest."""

@@ -4,13 +4,17 @@ import functools
 import json
 import sys
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from kalah_agents.agent import Agent
+from kalah_agents.agent import Agent, AgentError
 from kalah_agents.grading.grades import examine
+from kalah_agents.graph.exploitability import exploitability
+from kalah_agents.graph.game import GameGraph, is_small, size_of
+from kalah_agents.graph.policy import UnknownProbabilitiesError
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.games import pair_count
 from kalah_agents.matches.ladder import Ladder
@@ -36,6 +40,57 @@ _TABLE_BYTES = 4 << 20
 _SEEDS_BEYOND_TABLE = 12
 _MOST_IN_PLAY = 40
 
+_ALWAYS_MEASURED = 1_000_000  # Up to this `size_of`, exploitability costs less than the ladder.
+_GRAPH_SECONDS_PER_SIZE = 3e-7
+_SHARE_OF_TIME = 1 / 6
+
+
+class _Exploitabilities:
+    """Exact exploitability at every so many gradings, or with None as often as time allows."""
+
+    def __init__(self, rules: Rules, every: int | None) -> None:
+        if every and not is_small(rules):
+            GameGraph(rules)  # It says what fits, before any training is lost.
+        if every is None and size_of(rules) <= _ALWAYS_MEASURED:
+            every = 1
+        elif every is None and not is_small(rules):
+            every = 0
+        self._rules, self._every, self._gradings = rules, every, 0
+        self._started, self._spent = time.process_time(), 0.0
+        self._next_cost = _GRAPH_SECONDS_PER_SIZE * size_of(rules)
+
+    def measure(self, agent: Agent) -> Metrics:
+        if not self._is_due(agent) or agent.remembers:
+            return {}
+        started = time.process_time()
+        try:
+            GameGraph(self._rules, progress=False)._perfect_play("outcome")
+            listed = time.process_time()
+            found = exploitability(agent, self._rules, exact=True, weaknesses=0, progress=False)
+        except UnknownProbabilitiesError:
+            return {}
+        except AgentError as error:
+            warnings.warn(f"exploitability is no longer measured: {error}", stacklevel=2)
+            self._every = 0
+            return {}
+        self._next_cost = time.process_time() - listed
+        self._spent += time.process_time() - started
+        return {"exploitability": found.value}
+
+    def _is_due(self, agent: Agent) -> bool:
+        self._gradings += 1
+        if self._every is not None:
+            return self._every > 0 and (self._gradings - 1) % self._every == 0
+        # The clock must not decide when a user's code draws random numbers, or runs would differ.
+        if not (agent.ours or agent.deterministic):
+            return False
+        allowed = _SHARE_OF_TIME * (time.process_time() - self._started)
+        return self._spent + self._next_cost <= allowed
+
+
+def checked_spacing(every: int | None) -> int | None:
+    return None if every is None else whole_number("exploitability_every", every, 0, MAX_SEED)
+
 
 class Validation:
     """The same positions and games each time, so that a curve shows the agent alone."""
@@ -46,7 +101,9 @@ class Validation:
         suite: Suite | None = None,
         games: int = LADDER_GAMES,
         progress: bool = True,
+        exploitability_every: int | None = None,
     ) -> None:
+        self._exploitabilities = _Exploitabilities(rules, checked_spacing(exploitability_every))
         self.rules, self._ladder = rules, Ladder(games, _OPENING_SOWINGS, _SEED)
         if suite := suite_for(rules, suite):
             self._solved: SolvedPositions | None = suite.validation
@@ -56,11 +113,12 @@ class Validation:
             self._solved = _quick_validation(rules)
 
     def measure(self, agent: Agent) -> Metrics:
+        worst_case = self._exploitabilities.measure(agent)  # First, as it reseeds the agent.
         measures = self._ladder.scores(agent, self.rules) if self._ladder.games else {}
         if self._solved is not None:
             agent.seed(_SEED)
             measures |= examine(agent, self._solved).means()
-        return measures
+        return measures | worst_case
 
 
 @functools.cache
@@ -81,8 +139,11 @@ def write_metrics(folder: Path, rows: list[Metrics]) -> None:
 
 
 def as_metrics(given: Mapping[str, object], reserved: Metrics) -> Metrics:
-    """A user's own figures as plain numbers, which must not pass for ours."""
-    if taken := given.keys() & reserved.keys():
+    """A user's own figures as plain numbers, which must not pass for ours.
+
+    Their own "exploitability" is allowed, as release 0.1 allowed it, and takes the place of ours.
+    """
+    if taken := given.keys() & reserved.keys() - {"exploitability"}:
         raise ValueError(f"the metric {min(taken)!r} is measured for you; give yours another name")
     try:
         plain = {name: v.item() if hasattr(v, "item") else v for name, v in given.items()}
@@ -103,6 +164,8 @@ class Grader:
             there is none, up to 500 positions are solved at the first `log`.
         games: Games against each of minimax depths 2, 4 and 6 in a grading; 0 for none.
         resume: Add to the metrics that the folder holds. Otherwise such a folder is refused.
+        exploitability_every: On a small board, measure the exact exploitability at every so many
+            gradings; 0 for never. By default, as often as a sixth of the time allows.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -121,7 +184,9 @@ class Grader:
         suite: Suite | PathLike | None = None,
         games: int = LADDER_GAMES,
         resume: bool = False,
+        exploitability_every: int | None = None,
     ) -> None:
+        self._every = checked_spacing(exploitability_every)
         self._folder, self._games = Path(out), games and 2 * pair_count(games)
         self._suite, self._rules = suite_and_rules(suite, rules)
         self._validation: Validation | None = None
@@ -144,7 +209,8 @@ class Grader:
 
         Returns:
             The row: `steps`, `seconds` (not counting gradings), `ladder_score`, `score_depth_N`,
-            `regret`, `blunder_rate`, `optimal_rate` and your own.
+            `regret`, `blunder_rate`, `optimal_rate`, `exploitability` if it was measured, and
+            your own.
         """
         called = time.perf_counter()
         earliest = int(self._rows[-1]["steps"]) if self._rows else 0
@@ -152,7 +218,9 @@ class Grader:
         player = make_agent(agent, rules=self._rules)
         if self._validation is None:
             self._rules = rules_of(self._rules, player)
-            self._validation = Validation(self._rules, self._suite, self._games)
+            self._validation = Validation(
+                self._rules, self._suite, self._games, exploitability_every=self._every
+            )
         row = {
             "steps": steps,
             "seconds": called - self._started,

@@ -1,27 +1,57 @@
 """Plots of a report card and of a game's analysis."""
 
+from typing import Any
+
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kalah_agents.grading.analysis import Analysis
+from kalah_agents.grading.calibration import UNITS, Calibration
 from kalah_agents.grading.report_card import ReportCard
 from kalah_agents.reporting.plots import draw_estimates, label, new_figure
 
 
 def plot_report_card(card: ReportCard) -> Figure:
-    """A `card`'s ladder, and its blunder rate and regret by stage and by kind of best move."""
-    figure, (ladder, blunders, regret) = new_figure(3, 11, 3.4)
-    figure.suptitle(f"{label(card.agent, 90)}, with 95% intervals")
-    draw_estimates(ladder, {name: m.estimate for name, m in card.ladder.items()}, "Score")
-    ladder.axvline(0.5, color="grey", linestyle=":")
-    ladder.set_xlim(-0.03, 1.03)
-    groups = {"all": card.overall, **card.by_stage, **card.by_kind} if card.overall else {}
-    draw_estimates(blunders, {name: g.blunder_rate for name, g in groups.items()}, "Blunder rate")
-    draw_estimates(regret, {name: g.regret for name, g in groups.items()}, "Regret, seeds a move")
-    blunders.xaxis.set_major_formatter(PercentFormatter(1))
-    blunders.set_xlim(left=0)
-    regret.set_xlim(left=0)
+    """A `card`'s ladder, its blunder rate and regret by kind of position, and its calibration.
+
+    There is a panel for each of those that the card has.
+    """
+    count = bool(card.ladder) + 2 * bool(card.overall) + bool(card.calibration)
+    if not count:
+        raise ValueError("this report card has no games and no graded positions to plot")
+    figure, row = new_figure(count, max(3.8 * count, 6), 3.8)
+    figure.suptitle(f"{label(card.agent, 30 * count)}, with 95% intervals")
+    panels = iter(row)
+    if card.ladder:
+        ladder = next(panels)
+        draw_estimates(ladder, {name: m.estimate for name, m in card.ladder.items()}, "Score")
+        ladder.axvline(0.5, color="grey", linestyle=":")
+        ladder.set_xlim(-0.03, 1.03)
+    if card.overall:
+        blunders, regret = next(panels), next(panels)
+        groups = {"all": card.overall, **card.by_stage, **card.by_kind, **card.by_closeness}
+        draw_estimates(blunders, {n: g.blunder_rate for n, g in groups.items()}, "Blunder rate")
+        draw_estimates(regret, {n: g.regret for n, g in groups.items()}, "Regret, seeds a move")
+        blunders.xaxis.set_major_formatter(PercentFormatter(1))
+        blunders.set_xlim(left=0)
+        regret.set_xlim(left=0)
+    if card.calibration:
+        _draw_calibration(next(panels), card.calibration)
     return figure
+
+
+def _draw_calibration(panel: Any, calibration: Calibration) -> None:
+    """A dot for each position, and the means of each tenth of them by the model's value."""
+    predicted, exact = calibration.predicted, calibration.exact
+    tenths = np.array_split(predicted.argsort(), min(10, predicted.size))
+    means = [[values[tenth].mean() for tenth in tenths] for values in (predicted, exact)]
+    panel.plot(predicted, exact, ".", color="grey", alpha=0.15, markersize=3)
+    panel.axline((0, 0), slope=1, color="black", linestyle=":", linewidth=1, label="perfect")
+    panel.plot(*means, "o-", color="C0", label="mean of each tenth")
+    panel.set(title="Calibration", xlabel=f"its value, as {UNITS[calibration.kind]}")
+    panel.set_ylabel("exact value")
+    panel.legend(frameon=False, loc="upper left")
 
 
 def plot_game(analysis: Analysis) -> Figure:

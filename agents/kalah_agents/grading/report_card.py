@@ -5,7 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from kalah_agents.grading.grades import Grade, Mistake, examine
+from kalah_agents.agent import Agent
+from kalah_agents.grading.calibration import Calibration, calibration_of
+from kalah_agents.grading.grades import Answers, Grade, Mistake, examine
+from kalah_agents.graph.exploitability import Exploitability, exploitability
+from kalah_agents.graph.game import is_small
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.games import Openings, pair_count
 from kalah_agents.matches.ladder import LADDER
@@ -15,13 +19,14 @@ from kalah_agents.matches.match import (
     play_match,
     rules_of,
 )
+from kalah_agents.models.model import VALUE_KINDS, ValueKind
 from kalah_agents.proofs.holding import HoldRate, hold_rate
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.statistics import shown
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Rules
-from kalah_env.checks import whole_number
+from kalah_env.checks import one_of, whole_number
 from kalah_env.files import PathLike
 
 
@@ -47,6 +52,28 @@ class ReportCard(Tabular):
     """The part of the suite that was graded."""
     hold: HoldRate | None = None
     """How often it keeps a result against every reply, if that was asked for."""
+    by_closeness: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades by the mover's margin under perfect play: lost, drawn, won by 1–2 and so on."""
+    calibration: Calibration | None = None
+    """Its model's values against the exact ones, if it has values."""
+    exploitability: Exploitability | None = None
+    """What a best response gains against it, on a small board or if that was asked for."""
+    remarks: tuple[str, ...] = ()
+    """Why a measure is missing."""
+    _answers: Answers | None = None
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each graded position, as `pandas.DataFrame` takes them.
+
+        The columns are `position`, `stage`, `kind`, `played`, `played_margin`, `best`,
+        `best_margin`, `regret`, `critical` and `blunder`. A model with values adds `value` and
+        `exact_value`.
+        """
+        columns = self._answers.columns() if self._answers else {}
+        if self.calibration:
+            columns |= {"value": self.calibration.predicted, "exact_value": self.calibration.exact}
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -61,6 +88,10 @@ class ReportCard(Tabular):
             "by_kind": {name: grade.to_dict() for name, grade in self.by_kind.items()},
             "mistakes": [each._asdict() | {"board": str(each.board)} for each in self.mistakes],
             "hold": self.hold and self.hold.to_dict(),
+            "by_closeness": {name: grade.to_dict() for name, grade in self.by_closeness.items()},
+            "calibration": self.calibration and self.calibration.to_dict(),
+            "exploitability": self.exploitability and self.exploitability.to_dict(),
+            "remarks": list(self.remarks),
         }
 
     def sections(self) -> list[Table | str]:
@@ -70,12 +101,17 @@ class ReportCard(Tabular):
             parts.append("Not graded against perfect play: `kalah suite` makes a suite for this.")
         else:
             kinds = {f"best move: {kind}": grade for kind, grade in self.by_kind.items()}
-            groups = {"all": self.overall, **self.by_stage, **kinds}
+            groups = {"all": self.overall, **self.by_stage, **kinds, **self.by_closeness}
             header = ("positions", "count", "optimal moves", "regret, seeds", "blunders")
             rows = [_grade_row(name, grade) for name, grade in groups.items()]
             parts.append(
                 Table(f"Against perfect play, on the {self.split} set [95% interval]", header, rows)
             )
+        if self.calibration:
+            parts.append(str(self.calibration))
+        if self.exploitability:
+            parts += self.exploitability.sections()
+        parts += self.remarks
         if self.mistakes:
             rows = list(map(_mistake_row, self.mistakes))
             parts.append(Table("Worst mistakes", ("position", "played", "best"), rows))
@@ -100,6 +136,8 @@ def evaluate(
     mistakes: int = 5,
     split: Split = "test",
     hold: bool = False,
+    exploitability: bool | None = None,
+    value: ValueKind | None = None,
     progress: bool = True,
 ) -> ReportCard:
     """Grade an agent's moves against perfect play, and play it against a ladder of opponents.
@@ -116,6 +154,10 @@ def evaluate(
         mistakes: How many of the worst moves to list.
         split: "test" for figures that you report, "validation" for choosing between agents.
         hold: Add the `hold_rate`, which takes minutes and needs a deterministic agent.
+        exploitability: Whether to add it. By default it is added where it is exact and quick: on a
+            small board, unless `positions` is given. True gives a lower bound on a large board.
+        value: What the values of a bare torch or ONNX model are: "outcome" or "margin". By default
+            they are read as outcomes if all lie from -1 to 1.
         progress: Show progress on long work.
 
     >>> card = evaluate("greedy", games=0, split="validation", positions=500)
@@ -130,6 +172,7 @@ def evaluate(
     solved, split = suite_for(rules, suite), split_name(split)
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
     count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
+    value_kind = None if value is None else one_of("value", value, VALUE_KINDS)
     held = None
     if hold:  # First, as it refuses some agents.
         held = hold_rate(player, rules=rules, suite=solved, split=split, progress=progress)
@@ -143,10 +186,31 @@ def evaluate(
             player, rung, games, seed, rules=rules, openings=starts, progress=progress
         )
         matches[name] = replace(match, opponent=name)
-    if answers is None:
-        return ReportCard(player.name, rules, matches, split=split)
-    details = answers.by_stage(), answers.by_kind(), answers.worst_mistakes(mistakes)
-    return ReportCard(player.name, rules, matches, answers.grade(), *details, split, held)
+    card = ReportCard(player.name, rules, matches, split=split, hold=held)
+    if answers is not None:
+        card = replace(
+            card,
+            overall=answers.grade(),
+            by_stage=answers.by_stage(),
+            by_kind=answers.by_kind(),
+            by_closeness=answers.by_closeness(),
+            mistakes=answers.worst_mistakes(mistakes),
+            calibration=calibration_of(player, answers.solved, value_kind),
+            _answers=answers,
+        )
+    if exploitability or (exploitability is None and positions is None and is_small(rules)):
+        return _with_exploitability(card, player, None if exploitability else True, seed, progress)
+    return card
+
+
+def _with_exploitability(
+    card: ReportCard, agent: Agent, exact: bool | None, seed: int, progress: bool
+) -> ReportCard:
+    try:
+        found = exploitability(agent, card.rules, exact=exact, seed=seed, progress=progress)
+    except ValueError as error:  # The rest of the card holds for any agent.
+        return replace(card, remarks=(f"No exploitability: {error}.",))
+    return replace(card, exploitability=found)
 
 
 def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:

@@ -1,6 +1,7 @@
 """A whole small game as arrays."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, overload
 
@@ -27,6 +28,16 @@ _POSITIONS_AT_ONCE = 4096
 
 _LATEST: dict[tuple[Rules, bytes], tuple[Listing, dict[str, passes.PerfectPlay]]] = {}
 """The arrays of the last two graphs, as a training run asks for the same one again and again."""
+
+
+def size_of(rules: Rules) -> int:
+    """The ways to lay up to all of the seeds in the pits: a quick guide to a graph's cost."""
+    return math.comb(rules.total_seeds + 2 * rules.pits, rules.total_seeds)
+
+
+def is_small(rules: Rules) -> bool:
+    """Whether the game is no larger than Kalah(4,3), whose graph takes a few seconds."""
+    return size_of(rules) <= size_of(Rules(4, 3))
 
 
 def are_boards(starts: object) -> bool:
