@@ -102,9 +102,13 @@ def test_the_values_of_a_bare_module_are_read_by_their_range_or_as_told():
 
 
 def test_a_plot_has_no_empty_panel():
-    titles = [panel.get_title() for panel in plot_report_card(evaluate("random", 0, rules=TINY)).axes]
+    titles = [
+        panel.get_title() for panel in plot_report_card(evaluate("random", 0, rules=TINY)).axes
+    ]
     assert titles == ["Blunder rate", "Regret, seeds a move"]
-    assert len(plot_report_card(evaluate("random", 2, rules=Rules(2, 2), ladder="random")).axes) == 1
+    assert (
+        len(plot_report_card(evaluate("random", 2, rules=Rules(2, 2), ladder="random")).axes) == 1
+    )
     with pytest.raises(ValueError, match="no games and no graded positions"):
         plot_report_card(evaluate("random", 0, rules=Rules(2, 2)))
 
@@ -116,7 +120,10 @@ def test_the_card_of_a_small_board_has_the_exploitability_or_says_why_not():
     assert evaluate("greedy", 0, rules=TINY, positions=9).exploitability is None
     assert evaluate("greedy", 0, positions=9).exploitability is None
     unknown = evaluate(lambda board: random.choice(board.legal_actions), 0, rules=TINY)
-    assert (unknown.exploitability, "does not give its probabilities" in str(unknown)) == (None, True)
+    assert (unknown.exploitability, "does not give its probabilities" in str(unknown)) == (
+        None,
+        True,
+    )
 
 
 def test_compare_lists_the_positions_that_differ():

@@ -322,7 +322,7 @@ def test_the_lower_bound_keeps_to_its_budget_and_its_seed():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("capture", ["empty", "standard"])
-@pytest.mark.parametrize("size", [(2, 31), (3, 6), (4, 3), (5, 1), (6, 1)])
+@pytest.mark.parametrize("size", [(2, 30), (3, 6), (4, 3), (5, 1), (6, 1)])
 def test_the_stated_sizes_fit(size, capture):
     rules = Rules(*size, capture)
     assert (is_small(rules), is_small(Rules(rules.pits, rules.seeds + 1))) == (True, False)

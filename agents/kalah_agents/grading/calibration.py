@@ -15,7 +15,7 @@ from kalah_agents.statistics import Estimate, paired_difference, positive_mean, 
 from kalah_agents.suites.suite import SolvedPositions
 from kalah_env import Positions
 
-UNITS = {"outcome": "outcomes from -1 to 1", "margin": "net seeds still to be gained"}
+_UNITS = {"outcome": "outcomes from -1 to 1", "margin": "net seeds still to be gained"}
 _POSITIONS_AT_ONCE = 1000
 
 
@@ -47,7 +47,7 @@ class Calibration:
 
     def __repr__(self) -> str:
         return (
-            f"Its values, read as {UNITS[self.kind]}, are off by {shown(self.error, '.2f')} on "
+            f"Its values, read as {_UNITS[self.kind]}, are off by {shown(self.error, '.2f')} on "
             f"average. Their bias is {shown(self.bias, '+.2f')}."
         )
 

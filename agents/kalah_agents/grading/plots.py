@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from kalah_agents.grading.analysis import Analysis
-from kalah_agents.grading.calibration import UNITS, Calibration
+from kalah_agents.grading.calibration import Calibration
 from kalah_agents.grading.report_card import ReportCard
 from kalah_agents.reporting.plots import draw_estimates, label, new_figure
 
@@ -49,8 +49,8 @@ def _draw_calibration(panel: Any, calibration: Calibration) -> None:
     panel.plot(predicted, exact, ".", color="grey", alpha=0.15, markersize=3)
     panel.axline((0, 0), slope=1, color="black", linestyle=":", linewidth=1, label="perfect")
     panel.plot(*means, "o-", color="C0", label="mean of each tenth")
-    panel.set(title="Calibration", xlabel=f"its value, as {UNITS[calibration.kind]}")
-    panel.set_ylabel("exact value")
+    panel.set(title="Calibration", xlabel=f"predicted {calibration.kind}")
+    panel.set_ylabel(f"exact {calibration.kind}")
     panel.legend(frameon=False, loc="upper left")
 
 

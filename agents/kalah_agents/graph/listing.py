@@ -35,7 +35,7 @@ class TooLargeError(ValueError):
             f"{rules} is too large for a graph from this start. The limits are "
             f"{MAX_ARRANGEMENTS:,} arrangements of the pits, and {MAX_SLOTS:,} with the stores. "
             "Kalah(4,3), Kalah(3,6) and smaller games fit, and so do positions of Kalah(6,4) with "
-            "up to about 14 seeds in the pits"
+            "up to about 15 seeds in the pits"
         )
 
 

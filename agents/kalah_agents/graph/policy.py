@@ -11,9 +11,7 @@ from kalah_env.engine.batch import OWN, Ints
 from kalah_env.engine.jit import kernel
 from kalah_env.engine.sowing import seeds_in
 
-CHECKED_MOVES = 2000
-"""How many moves of a user's agent are compared with what it is taken to play."""
-
+_CHECKED = 1000  # Pairs of moves of a user's agent that are compared with its probabilities.
 _TOLERANCE = 1e-4  # Allows for 32-bit numbers.
 _NEGLIGIBLE = 1e-9
 _STANDARD_ERRORS = 6
@@ -93,7 +91,7 @@ class Policy:
         rows = chances_of(self.agent, positions)
         if not self.agent.knows_probabilities:
             self._play(positions, rows)
-        if (room := CHECKED_MOVES - self._sampled) > 0:
+        if (room := _CHECKED - self._sampled) > 0:
             self._sample.append((positions[:room], rows[:room]))
             self._sampled += len(positions)
         return rows
@@ -102,23 +100,26 @@ class Policy:
         """Raise if the moves of a user's agent do not fit its probabilities."""
         if self.agent.ours or not self._sample:
             return
-        surplus = variance = 0.0
-        for positions, rows in self._sample * math.ceil(CHECKED_MOVES / self._sampled):
+        # Two tests: how likely its moves are, and how often two of them agree.
+        surpluses, variances = np.zeros((2, 2))
+        for positions, rows in self._sample * math.ceil(_CHECKED / self._sampled):
+            first, second = self._play(positions, rows), self._play(positions, rows)
             expected = (rows**2).sum(axis=1)
-            surplus += (self._play(positions, rows) - expected).sum()
-            variance += ((rows**3).sum(axis=1) - expected**2).sum()
-        if abs(surplus) > _STANDARD_ERRORS * math.sqrt(variance + 1):
+            found = np.stack([rows[np.arange(len(rows)), first], first == second])
+            surpluses += (found - expected).sum(axis=1)
+            variances += (np.stack([(rows**3).sum(axis=1), expected]) - expected**2).sum(axis=1)
+        if (np.abs(surpluses) > _STANDARD_ERRORS * np.sqrt(variances + 1)).any():
             raise AgentError(
                 f"agent {self.agent.name!r} does not play by the probabilities that it gives. "
                 "If it always plays its favourite move, give it deterministic = True"
             )
 
-    def _play(self, positions: Positions, rows: Doubles) -> Doubles:
-        """Let it move, and return the probability that `rows` gave each of its moves."""
+    def _play(self, positions: Positions, rows: Doubles) -> Ints:
+        """Its moves, checked to have a chance in `rows`."""
         actions = self.agent.answer(positions)
         chances = rows[np.arange(len(rows)), actions]
         if chances.all():
-            return np.asarray(chances)
+            return actions
         if self.agent.deterministic or not self.agent.knows_probabilities:
             raise UnknownProbabilitiesError(self.agent)
         game = int(chances.argmin())
