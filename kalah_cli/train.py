@@ -24,6 +24,14 @@ _SUMMARIES = {
     "td": "Look-up tables, in a minute.",
 }
 
+_Every = Annotated[
+    int | None,
+    Parameter(
+        help="On a small board, measure the exact exploitability at every so many gradings; 0 for "
+        "never. By default, as often as a sixth of the run's time allows."
+    ),
+]
+
 train = App(
     name="train",
     help="Train a policy. The run's folder is then an agent string.\n\n"
@@ -41,19 +49,28 @@ def training_command(trainer: str) -> Callable[..., int]:
         config: Annotated[Path | None, Parameter(help="TOML file of settings; flags win.")] = None,
         resume: Annotated[bool, Parameter(help="Continue the run in the folder.")] = False,
         keep_checkpoints: Annotated[bool, Parameter(help="Keep each graded policy.")] = False,
+        exploitability_every: _Every = None,
         ray: options.Ray = None,
         **flags: Any,
     ) -> int:
         given = {name: value for name, value in flags.items() if value is not None}
         settings = kind.overlay(kind.read(config) if config else {}, given)
         run = trainers.train(
-            trainer, out, resume=resume, ray=ray, keep_checkpoints=keep_checkpoints, **settings
+            trainer,
+            out,
+            resume=resume,
+            ray=ray,
+            keep_checkpoints=keep_checkpoints,
+            exploitability_every=exploitability_every,
+            **settings,
         )
         last = run.metrics[-1]
         how = "Interrupted after" if run.interrupted else "Trained for"
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")
         print(f"Last validation: ladder score {last['ladder_score']:.2f}", end="")
         print(f", blunder rate {last['blunder_rate']:.1%}" if "blunder_rate" in last else "")
+        if "exploitability" in last:
+            print(f"Exploitability: {last['exploitability']:.3f}")
         if run.interrupted:
             print("To go on, repeat the command with --resume.")
         else:

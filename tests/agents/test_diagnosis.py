@@ -19,7 +19,7 @@ from kalah_agents import (
     make_agent,
     plot_report_card,
 )
-from kalah_agents.grading import monitoring
+from kalah_agents.grading import spacing
 from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Board, Rules
 from tests import reference
@@ -150,21 +150,21 @@ def test_a_grader_spaces_out_the_exploitability(every, wanted, tmp_path):
     assert grader.log("greedy", 3, exploitability=7)["exploitability"] == 7
 
 
-def test_by_default_the_exploitability_keeps_to_its_share_of_the_time(tmp_path, monkeypatch):
+def test_by_default_the_exploitability_keeps_to_its_share_of_the_time(monkeypatch):
     clock = SimpleNamespace(now=0.0)
 
     def taking_three_seconds(*arguments, **options):
         clock.now += 3
         return SimpleNamespace(value=0.5)
 
-    monkeypatch.setattr(monitoring, "_ALWAYS_MEASURED", 0)
-    monkeypatch.setattr(monitoring, "_GRAPH_SECONDS_PER_SIZE", 3 / 18_564)
-    monkeypatch.setattr(monitoring, "exploitability", taking_three_seconds)
-    monkeypatch.setattr(monitoring, "time", SimpleNamespace(process_time=lambda: clock.now))
-    validation, agent, count = monitoring.Validation(TINY, games=0), make_agent("random"), 0
+    monkeypatch.setattr(spacing, "_ALWAYS_MEASURED", 0)
+    monkeypatch.setattr(spacing, "_GRAPH_SECONDS_PER_SIZE", 3 / 18_564)
+    monkeypatch.setattr(spacing, "exploitability", taking_three_seconds)
+    monkeypatch.setattr(spacing, "time", SimpleNamespace(process_time=lambda: clock.now))
+    measurer, agent, count = spacing.Exploitabilities(TINY, None), make_agent("random"), 0
     for _ in range(30):
         clock.now += 2
-        count += "exploitability" in validation.measure(agent)
+        count += "exploitability" in measurer.measure(agent)
         assert 3 * count <= clock.now / 5
     assert count >= 3
 

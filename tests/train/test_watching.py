@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from kalah_agents import Estimate, make_agent, plot_learning_curves, read_metrics
+from kalah_agents import Estimate, exploitability, make_agent, plot_learning_curves, read_metrics
 from kalah_agents.tournament.cycles import sure_cycles
 from kalah_env import BatchEnv, Positions, Rules
 from kalah_train import kept_checkpoints, play_checkpoints, run_sweep, train
@@ -42,6 +42,19 @@ def test_kept_checkpoints_play_each_other_and_lost_ones_go(tmp_path):
     assert (tmp_path / "t/report.html").read_text().count("background: rgb(") == 20
     with pytest.raises(ValueError, match="keep_checkpoints=True"):
         play_checkpoints(tmp_path)
+
+
+def test_a_run_on_a_small_board_logs_its_exploitability_and_learns_the_same(tmp_path):
+    run = train(Drift, tmp_path / "a", keep_checkpoints=True, **THRICE)
+    wanted = [exploitability(file).value for file in kept_checkpoints(run).values()]
+    assert [row["exploitability"] for row in run.metrics] == pytest.approx(wanted)
+    spaced = train(Drift, tmp_path / "b", exploitability_every=3, **THRICE)
+    assert ["exploitability" in row for row in spaced.metrics] == [True, False, False, True]
+    networks = (checkpoint(tmp_path / name)["trainer"]["network"] for name in "ab")
+    torch.testing.assert_close(*networks, rtol=0, atol=0)
+    with pytest.raises(ValueError, match="exploitability_every"):
+        train(Drift, tmp_path / "c", exploitability_every=-1, **THRICE)
+    assert not (tmp_path / "c").exists()
 
 
 def test_only_sure_cycles_are_named():

@@ -50,6 +50,7 @@ def train(
     progress: bool = True,
     callback: Callback | None = None,
     keep_checkpoints: bool = False,
+    exploitability_every: int | None = None,
     **settings: Any,
 ) -> Run:
     """Train into a run folder, which is then an agent.
@@ -64,6 +65,8 @@ def train(
         callback: Called at each grading with its figures and the policy as an agent, to log them
             elsewhere. If it returns a dictionary of numbers, they are added to the figures.
         keep_checkpoints: Keep the policy of each grading in the run's `checkpoints` folder.
+        exploitability_every: On a small board, measure the exact exploitability at every so many
+            gradings; 0 for never. By default, as often as a sixth of the run's time allows.
         settings: Any of the `Config`'s, such as `minutes=5` or `seed=1`. They override `config`.
     """
     from kalah_train.runs.folder import settle_config
@@ -72,7 +75,7 @@ def train(
 
     kind = trainer_class(trainer)
     settled = settle_config(kind.Config, kind.name, out, config, settings, resume)
-    watching = Watching(progress, callback, keep_checkpoints)
+    watching = Watching(progress, callback, keep_checkpoints, exploitability_every)
     return run_training(kind, settled, out, resume, ray, watching, Meter())
 
 

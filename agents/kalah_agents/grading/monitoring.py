@@ -4,17 +4,14 @@ import functools
 import json
 import sys
 import time
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from kalah_agents.agent import Agent, AgentError
+from kalah_agents.agent import Agent
 from kalah_agents.grading.grades import examine
-from kalah_agents.graph.exploitability import exploitability
-from kalah_agents.graph.game import GameGraph, is_small, size_of
-from kalah_agents.graph.policy import UnknownProbabilitiesError
+from kalah_agents.grading.spacing import Exploitabilities, checked_spacing
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.games import pair_count
 from kalah_agents.matches.ladder import Ladder
@@ -40,57 +37,6 @@ _TABLE_BYTES = 4 << 20
 _SEEDS_BEYOND_TABLE = 12
 _MOST_IN_PLAY = 40
 
-_ALWAYS_MEASURED = 1_000_000  # Up to this `size_of`, exploitability costs less than the ladder.
-_GRAPH_SECONDS_PER_SIZE = 3e-7
-_SHARE_OF_TIME = 1 / 6
-
-
-class _Exploitabilities:
-    """Exact exploitability at every so many gradings, or with None as often as time allows."""
-
-    def __init__(self, rules: Rules, every: int | None) -> None:
-        if every and not is_small(rules):
-            GameGraph(rules)  # It says what fits, before any training is lost.
-        if every is None and size_of(rules) <= _ALWAYS_MEASURED:
-            every = 1
-        elif every is None and not is_small(rules):
-            every = 0
-        self._rules, self._every, self._gradings = rules, every, 0
-        self._started, self._spent = time.process_time(), 0.0
-        self._next_cost = _GRAPH_SECONDS_PER_SIZE * size_of(rules)
-
-    def measure(self, agent: Agent) -> Metrics:
-        if not self._is_due(agent) or agent.remembers:
-            return {}
-        started = time.process_time()
-        try:
-            GameGraph(self._rules, progress=False)._perfect_play("outcome")
-            listed = time.process_time()
-            found = exploitability(agent, self._rules, exact=True, weaknesses=0, progress=False)
-        except UnknownProbabilitiesError:
-            return {}
-        except AgentError as error:
-            warnings.warn(f"exploitability is no longer measured: {error}", stacklevel=2)
-            self._every = 0
-            return {}
-        self._next_cost = time.process_time() - listed
-        self._spent += time.process_time() - started
-        return {"exploitability": found.value}
-
-    def _is_due(self, agent: Agent) -> bool:
-        self._gradings += 1
-        if self._every is not None:
-            return self._every > 0 and (self._gradings - 1) % self._every == 0
-        # The clock must not decide when a user's code draws random numbers, or runs would differ.
-        if not (agent.ours or agent.deterministic):
-            return False
-        allowed = _SHARE_OF_TIME * (time.process_time() - self._started)
-        return self._spent + self._next_cost <= allowed
-
-
-def checked_spacing(every: int | None) -> int | None:
-    return None if every is None else whole_number("exploitability_every", every, 0, MAX_SEED)
-
 
 class Validation:
     """The same positions and games each time, so that a curve shows the agent alone."""
@@ -101,9 +47,7 @@ class Validation:
         suite: Suite | None = None,
         games: int = LADDER_GAMES,
         progress: bool = True,
-        exploitability_every: int | None = None,
     ) -> None:
-        self._exploitabilities = _Exploitabilities(rules, checked_spacing(exploitability_every))
         self.rules, self._ladder = rules, Ladder(games, _OPENING_SOWINGS, _SEED)
         if suite := suite_for(rules, suite):
             self._solved: SolvedPositions | None = suite.validation
@@ -113,12 +57,11 @@ class Validation:
             self._solved = _quick_validation(rules)
 
     def measure(self, agent: Agent) -> Metrics:
-        worst_case = self._exploitabilities.measure(agent)  # First, as it reseeds the agent.
         measures = self._ladder.scores(agent, self.rules) if self._ladder.games else {}
         if self._solved is not None:
             agent.seed(_SEED)
             measures |= examine(agent, self._solved).means()
-        return measures | worst_case
+        return measures
 
 
 @functools.cache
@@ -218,13 +161,14 @@ class Grader:
         player = make_agent(agent, rules=self._rules)
         if self._validation is None:
             self._rules = rules_of(self._rules, player)
-            self._validation = Validation(
-                self._rules, self._suite, self._games, exploitability_every=self._every
-            )
+            self._exploitabilities = Exploitabilities(self._rules, self._every)
+            self._validation = Validation(self._rules, self._suite, self._games)
+        worst_case = self._exploitabilities.measure(player)  # First, as it reseeds the agent.
         row = {
             "steps": steps,
             "seconds": called - self._started,
             **self._validation.measure(player),
+            **worst_case,
         }
         row |= as_metrics(metrics, row)
         write_metrics(self._folder, [*self._rows, row])

@@ -15,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from kalah_agents.agent import Agent
 from kalah_agents.grading.monitoring import Metrics, Validation, as_metrics, write_metrics
+from kalah_agents.grading.spacing import Exploitabilities
 from kalah_agents.jobs.generators import (
     generator_states,
     seed_generators,
@@ -39,7 +40,7 @@ from kalah_train.runs.trainer import Trainer
 
 Callback = Callable[[Metrics, Agent], object]
 
-_ADDED_SINCE_RELEASE_0_1 = ("sowings", "exploitability")
+_ADDED_SINCE_RELEASE_0_1 = ("sowings",)
 # Learning may begin late, but after this much without a step it never will.
 _IDLE_ITERATIONS, _IDLE_SECONDS = 100_000, 300
 
@@ -73,6 +74,7 @@ class Watching:
     progress: bool = True
     callback: Callback | None = None
     keep_checkpoints: bool = False
+    exploitability_every: int | None = 0
 
 
 def run_training(
@@ -107,6 +109,8 @@ class _Loop:
             raise TypeError(f"{trainer.name} must call super().__init__(config)")
         self.trainer, self.config, self.watching = trainer, trainer.config, watching
         self.steps, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
+        self.started, self.cpu_started = 0.0, 0.0
+        self.exploitabilities = Exploitabilities(self.config.rules, watching.exploitability_every)
         self.meter, self.has_counted = meter, True
         self.metrics: list[Metrics] = []
         self.best = trainer.weights()
@@ -147,11 +151,12 @@ class _Loop:
         self.save()
         self.refuse_idling(False)
         saved_at = time.perf_counter()
-        started, cpu_started = saved_at - self.seconds, time.process_time() - self.cpu_seconds
+        self.started = saved_at - self.seconds
+        self.cpu_started = time.process_time() - self.cpu_seconds
         while (fraction := self.fraction()) < 1 and not interrupt.is_set():
             losses = self.iterate(fraction)
-            self.seconds = time.perf_counter() - started
-            self.cpu_seconds = time.process_time() - cpu_started
+            self.seconds = time.perf_counter() - self.started
+            self.cpu_seconds = time.process_time() - self.cpu_started
             self.refuse_idling(self.fraction() == fraction)
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
@@ -206,8 +211,18 @@ class _Loop:
     def agent(self) -> Agent:
         return make_agent(self.trainer.policy(), rules=self.config.rules)
 
+    def exploitability(self, agent: Agent) -> Metrics:
+        """The run's clocks stand still for it, so that it takes nothing from a budget of time."""
+        called, cpu_called = time.perf_counter(), time.process_time()
+        found = self.exploitabilities.measure(agent)
+        self.started += time.perf_counter() - called
+        self.cpu_started += time.process_time() - cpu_called
+        return found
+
     def grade(self, losses: Metrics) -> None:
-        measures = self.validation.measure(self.agent())
+        agent = self.agent()
+        worst_case = {} if "exploitability" in losses else self.exploitability(agent)
+        measures = self.validation.measure(agent) | worst_case
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
             self.best = self.trainer.weights()
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
@@ -227,6 +242,8 @@ class _Loop:
         summary = f"{self.steps:,} steps, ladder {measures['ladder_score']:.2f}"
         if "blunder_rate" in measures:
             summary += f", regret {measures['regret']:.2f}, blunders {measures['blunder_rate']:.1%}"
+        if "exploitability" in measures:
+            summary += f", exploitability {measures['exploitability']:.3f}"
         self.bar.set_postfix_str(summary, refresh=False)
 
     def state(self) -> dict[str, Any]:
