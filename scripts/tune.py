@@ -18,7 +18,7 @@ from kalah_train import run_benchmark
 
 ROOT = Path(__file__).resolve().parents[1]
 TRIALS_FILE = ROOT / "train/kalah_train/benchmark/data/tuning.json"
-TASK = "kalah-6x4-v1"
+TASK = "kalah-6x4-v2"
 SETTINGS, SEEDS = 12, (100, 101)  # The baselines' own seeds are 0 to 9.
 WEAK, STRONG = "minimax:depth=2", "minimax:depth=4"
 

@@ -134,8 +134,8 @@ class Task:
 
 TASKS: Mapping[str, Task] = MappingProxyType(
     {
-        f"{game}-v{version}": Task(f"{game}-v{version}", **definition)
-        for version in (1, 2)
+        f"{game}-v{version}": Task(f"{game}-v{version}", **(definition | changes))
+        for version, changes in ((1, {}), (2, {"sowings": 200_000}))
         for game, definition in _GAMES.items()
     }
 )
