@@ -1,4 +1,4 @@
-"""What the environments pay. Only `TorchBatchEnv` restates it, as it cannot call kernels."""
+"""What the environments pay. `elementwise.py` restates it, for array libraries."""
 
 from kalah_env.engine.jit import inline
 from kalah_env.engine.sowing import pick

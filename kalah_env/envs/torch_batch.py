@@ -1,17 +1,16 @@
-"""`BatchEnv` in tensors. Importing this module loads torch.
-
-The compiled engine cannot run on an accelerator, so this file restates the rules and the rewards
-as tensor arithmetic. Tests hold it equal to the engine, move for move.
-"""
+"""`BatchEnv` in tensors. Importing this module loads torch."""
 
 import functools
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from kalah_env.board import Board
 from kalah_env.checks import optional_seed, suggesting_settings, whole_number
+from kalah_env.engine.elementwise import ArrayRules
 from kalah_env.envs.batch import Starts, Step, starting_positions
 from kalah_env.envs.common import Reward, Scoring
 from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range
@@ -55,6 +54,7 @@ class TorchBatchEnv:
     ) -> None:
         self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
         self.rules = rules_or_default(rules)
+        self._array_rules = ArrayRules.of(self.rules, torch.where)
         self._dense = Scoring(reward).dense
         try:
             self.device = torch.empty(0, device=device).device
@@ -80,16 +80,18 @@ class TorchBatchEnv:
         if (seed := optional_seed(seed)) is not None:
             self._rng.manual_seed(seed)
         observation = torch.as_tensor(starts.observation, device=self.device)
-        self._cells = observation.to(torch.int32)
+        self._cells = list(observation.T.int().contiguous())
         self._player = torch.as_tensor(starts.player, device=self.device)
-        self._paid = torch.zeros_like(self._cells[:, 0])
-        mask, no = self._cells[:, : self.rules.pits] > 0, self._paid.bool()
+        self._paid = torch.zeros_like(self._cells[0])
+        mask, no = observation[:, : self.rules.pits] > 0, self._paid.bool()
         return Step(observation, mask, self._player.clone(), self._paid.float(), no, no.clone())
 
     def sample_actions(self) -> Tensor:
         """A uniformly random legal action for each game, shape (num_envs,)."""
-        mask = self._cells[:, : self.rules.pits] > 0
-        return (torch.rand(mask.shape, generator=self._rng, device=self.device) + mask).argmax(1)
+        shape = self.num_envs, self.rules.pits
+        luck = torch.rand(shape, generator=self._rng, device=self.device)
+        actions: Tensor = self._maybe_compiled(_luckiest)(self._cells[: self.rules.pits], luck)
+        return actions
 
     def step(self, actions: Tensor) -> Step[Tensor]:
         """Play one sowing in every game: `actions` has shape (num_envs,), on the same device."""
@@ -100,71 +102,76 @@ class TorchBatchEnv:
                 f"expected {self.num_envs} actions on {self.device}, "
                 f"not shape {tuple(actions.shape)} on {actions.device}"
             )
-        configuration = self.rules, self._dense, self.num_envs, self.device
-        advance = _compiled_advance(*configuration) if self._compile else _advance
-        self._cells, self._player, self._paid, step = advance(
-            self.rules, self._dense, self._cells, self._player, self._paid, actions.long()
+        games, restart = (self._cells, self._player, self._paid), self._restart()
+        self._cells, self._player, self._paid, *results = self._maybe_compiled(_advance)(
+            self._array_rules, self._dense, *games, actions.long(), restart
         )
         count_sowings(self.num_envs)
-        return self._open_restarted(step) if self._opening[1] else step
+        observation, mask = self._maybe_compiled(_observe)(self._cells)
+        return Step(observation, mask, self._player.clone(), *results)
 
-    def _open_restarted(self, step: Step[Tensor]) -> Step[Tensor]:
+    def _restart(self) -> list[Any]:
+        """The cells, and then the mover, with which each game begins again if it now ends."""
+        if not self._opening[1]:
+            return [*Board(self.rules).cells, 0]
         size = min(16 * self.num_envs, _MOST_OPENINGS)
         if self._steps % _STEPS_PER_STOCK == 0:
             stock = Positions.openings(size, self.rules, self._opening, self._host_rng)
-            self._stock_cells = torch.as_tensor(stock.observation, device=self.device).int()
-            self._stock_player = torch.as_tensor(stock.player, device=self.device)
+            rows = np.vstack([stock.observation.T, stock.player]).astype(np.uint8, order="C")
+            self._stock = torch.as_tensor(rows, device=self.device)
         self._steps += 1
         drawn = torch.randint(size, (self.num_envs,), generator=self._rng, device=self.device)
-        self._cells = torch.where(step.terminated[:, None], self._stock_cells[drawn], self._cells)
-        self._player = torch.where(step.terminated, self._stock_player[drawn], self._player)
-        mask = self._cells[:, : self.rules.pits] > 0
-        return Step(self._cells.float(), mask, self._player.clone(), *step[3:])
+        return list(self._stock[:, drawn])
+
+    def _maybe_compiled(self, function: Any) -> Any:
+        if not self._compile:
+            return function
+        return _compiled(
+            function, self.rules, self._dense, self._opening, self.num_envs, self.device
+        )
 
 
 @functools.cache
-def _compiled_advance(*configuration: object) -> Any:
+def _compiled(function: Any, *configuration: object) -> Any:
     """torch compiles one code object at most eight ways, so each configuration gets a copy."""
-    copy = FunctionType(_advance.__code__.replace(), globals())
-    return torch.compile(copy, fullgraph=True, dynamic=False)
+    copy = FunctionType(function.__code__.replace(), globals())
+    # A game's few cells fill no vector register, and on a CPU plain code writes them twice as fast.
+    options: Any = {"cpp.simdlen": 1} if function is _observe else None
+    return torch.compile(copy, fullgraph=True, dynamic=False, options=options)
+
+
+def _luckiest(row: list[Tensor], luck: Tensor) -> Tensor:
+    """The non-empty pit with the highest of `luck`, shape (n, pits)."""
+    best, actions = torch.zeros_like(luck[:, 0]), torch.zeros_like(row[0])
+    for pit, seeds in enumerate(row):
+        score = luck[:, pit] + seeds.clamp(max=1)
+        best, actions = torch.maximum(score, best), torch.where(score > best, pit, actions)
+    return actions.long()
 
 
 def _advance(
-    rules: Rules, dense: bool, cells: Tensor, player: Tensor, paid: Tensor, actions: Tensor
-) -> tuple[Tensor, Tensor, Tensor, Step[Tensor]]:
-    """`cells` and `paid` (the margin rewarded so far) are from the mover's side."""
-    pits, lap = rules.pits, 2 * rules.pits + 1
-    cell = torch.arange(lap + 1, device=cells.device, dtype=torch.int32)
-    own_row, other_row = cell < pits, (cell > pits) & (cell < lap)
+    rules: ArrayRules,
+    dense: bool,
+    cells: list[Tensor],
+    player: Tensor,
+    paid: Tensor,
+    actions: Tensor,
+    restart: list[Any],
+) -> tuple[Any, ...]:
+    """The next `cells`, `player` and `paid`, and then a `Step`'s last three fields.
 
-    def total(counts: Tensor, where: Tensor) -> Tensor:
-        return (counts * where).sum(1, keepdim=True, dtype=torch.int32)
+    `paid` is what the mover has been paid so far in the game.
+    """
+    pits = rules.pits
+    move = rules.play(cells, torch.where(actions < 0, pits, actions.clamp(max=pits)).int())
+    earned = rules.earned(dense, move.cells[pits] - move.cells[-1], move)
+    going_on = [*rules.seen_next(move), player.int() ^ ~move.again]
+    *cells, player = (torch.where(move.over, *pair) for pair in zip(restart, going_on, strict=True))
+    reward = (earned - paid).float()
+    paid = torch.where(move.over, 0, torch.where(move.again, earned, -earned))
+    return cells, player.to(torch.int8), paid, reward, move.over, move.forfeited
 
-    pit = actions.clamp(-1, pits).int()[:, None]
-    lifted = (cell == pit) & own_row
-    seeds = total(cells, lifted)
-    illegal = seeds == 0
-    laps, last = (pit + seeds) // lap, (pit + seeds) % lap
-    cells = cells * ~lifted + (laps + (cell <= last).int() - (cell <= pit).int()) * (cell < lap)
 
-    landing, facing = (cell == last) & own_row, cell == 2 * pits - last
-    captures = total(cells, landing) == 1
-    if not rules.captures_lone_seed:
-        captures = captures & (total(cells, facing) > 0)
-    taken = captures & (landing | facing)
-    cells = cells * ~taken + total(cells, taken) * (cell == pits)
-
-    own, other = total(cells, own_row), total(cells, other_row)
-    over = (own == 0) | (other == 0) | illegal
-    margin = cells[:, pits, None] - cells[:, lap, None] + (own - other) * over
-    margin = torch.where(illegal, -rules.total_seeds, margin)
-    reward = margin - paid[:, None] if dense else margin.sign() * over
-
-    again = last == pits
-    cells = torch.where(again, cells, cells.roll(pits + 1, 1))
-    cells = torch.where(over, (own_row | other_row).int() * rules.seeds, cells)
-    paid = (torch.where(again, margin, -margin) * ~over)[:, 0]
-    player = torch.where(again[:, 0], player, 1 - player) * ~over[:, 0]
-    mask, reward = cells[:, :pits] > 0, reward[:, 0].float()
-    step = Step(cells.float(), mask, player.clone(), reward, over[:, 0], illegal[:, 0])
-    return cells, player, paid, step
+def _observe(cells: list[Tensor]) -> tuple[Tensor, Tensor]:
+    mask = [seeds > 0 for seeds in cells[: len(cells) // 2 - 1]]
+    return torch.stack(cells, 1).float(), torch.stack(mask, 1)

@@ -52,16 +52,19 @@ def test_torch_equals_the_engine(rules, reward, device):
 
 
 @pytest.mark.filterwarnings("ignore:.*forfeits")
+@pytest.mark.slow
 def test_torch_step_compiles_as_one_graph():
     assert_equal_play(BatchEnv(64), TorchBatchEnv(64, compile=True), 60)
 
 
-def test_torch_step_reads_nothing_back():
-    env = TorchBatchEnv(8)
-    for name in ("_cells", "_player", "_paid"):  # Meta tensors have no values to read.
-        setattr(env, name, getattr(env, name).to("meta"))
-    env.device = torch.device("meta")
-    assert env.step(torch.zeros(8, dtype=torch.long, device="meta")).observation.shape == (8, 14)
+@pytest.mark.parametrize("opening", [0, 4])
+def test_torch_step_reads_nothing_back(opening):
+    env = TorchBatchEnv(8, opening_sowings=opening)
+    env.device, env._rng = torch.device("meta"), None  # Meta tensors have no values to read.
+    env.reset()
+    step = env.step(env.sample_actions())
+    assert step.observation.shape == (8, 14)
+    assert all(field.is_meta for field in step)
 
 
 def test_torch_forfeits_numbers_that_are_no_pit():
@@ -154,5 +157,5 @@ def test_more_torch_configurations_compile_than_its_recompile_limit(monkeypatch)
     # The limit lies in tracing, so the slow part, generating code, can be left out.
     monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend="eager"))
     with torch._dynamo.config.patch(cache_size_limit=2):
-        for rules in (Rules(2, 2), Rules(3, 2), Rules(3, 2, "standard")):
+        for rules in (Rules(1, 2), Rules(2, 2), Rules(2, 2, "standard")):
             assert_equal_play(BatchEnv(5, rules), TorchBatchEnv(5, rules, compile=True), 2)
