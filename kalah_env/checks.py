@@ -1,12 +1,13 @@
 """Argument checks whose errors name the cause and the valid choices."""
 
+import contextlib
 import difflib
 import functools
 import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
 MAX_SEED = 2**63 - 1
@@ -60,6 +61,17 @@ def one_of(name: str, value: object, choices: Collection[str]) -> str:
         f"unknown {name} {reprlib.repr(value)}; choose from {', '.join(choices)}."
         + suggestion(str(value), choices)
     )
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Around imports: if a library is missing, say how to install it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{error.name} is not installed; run: pip install 'kalah-env[{extra}]'", name=error.name
+        ) from None
 
 
 def suggesting_settings(init: Method) -> Method:

@@ -1,6 +1,7 @@
 """The board as SVG. It brings its own background, so it reads on light and dark pages."""
 
 import html
+import math
 from collections.abc import Collection, Sequence
 
 from kalah_env.pictures import layout
@@ -18,6 +19,22 @@ def draw_svg(cells: Sequence[int], caption: str, highlight: Collection[int] = ()
         f'<rect width="{width}" height="{height}" rx="26" fill="{layout.WOOD}"/>'
         + "".join(_hollow(each, each.cell in highlight) for each in layout.hollows(cells))
         + f'<text x="{width / 2}" y="{layout.CAPTION_Y + 5}">{caption}</text></svg>'
+    )
+
+
+def draw_grid(boards: Sequence[tuple[Sequence[int], str]], scale: float = 1) -> str:
+    """One picture of many boards of one size, each given as its cells and a caption."""
+    width, height = layout.width_of(boards[0][0]) + 10, layout.HEIGHT + 10
+    columns = math.isqrt(len(boards))
+    across, down = columns * width, math.ceil(len(boards) / columns) * height
+    placed = (
+        f'<g transform="translate({i % columns * width} {i // columns * height})">'
+        f"{draw_svg(*board)}</g>"
+        for i, board in enumerate(boards)
+    )
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {across} {down}" '
+        f'width="{across * scale}" height="{down * scale}">{"".join(placed)}</svg>'
     )
 
 
