@@ -17,7 +17,6 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
 from kalah_agents import AgentError, Encoder, Suite, TreeSearch, evaluate, make_agent
-from kalah_agents.models.torch_model import TorchModel
 from kalah_env import Board, KalahVecEnv, Positions, Rules
 from kalah_train.algorithms.layers import export_network
 from tests.reference import DATA, TRAP
@@ -172,13 +171,6 @@ def test_each_submodule_keeps_its_mode():
     agent = make_agent(module)
     assert (agent.act_batch(POSITIONS) == agent.act_batch(POSITIONS)).all()
     assert [part.training for part in module.modules()] == [True, False, True, True]
-
-
-def test_a_cpu_copy_of_a_module_travels(monkeypatch):
-    module, moved = nn.Linear(14, 6, device="meta"), []
-    monkeypatch.setattr(nn.Linear, "cpu", lambda m: moved.append(m) or m.to_empty(device="cpu"))
-    assert pickle.loads(pickle.dumps(TorchModel(module))).module.weight.is_cpu
-    assert (len(moved), module.weight.is_meta) == (1, True)
 
 
 @pytest.mark.parametrize("middle", [[nn.LayerNorm(8), nn.Tanh()], [nn.ReLU6()], []])

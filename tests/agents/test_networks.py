@@ -68,7 +68,7 @@ def test_bad_weights_get_clear_errors(tmp_path):
             make_agent(tmp_path)
     with pytest.raises(ValueError, match=r"plays Kalah\(3,3\).*not Kalah\(6,4\)"):
         play_match("pretrained", WEIGHTS)
-    with pytest.raises(ValueError, match="only networks trained by alphazero"):
+    with pytest.raises(ValueError, match="only networks trained by selfplay or alphazero"):
         make_agent(f"{DATA / 'ppo-run-v1'}:sims=10")
 
 

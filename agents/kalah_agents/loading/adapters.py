@@ -7,9 +7,23 @@ from kalah_agents.agent import Agent, blamed_on
 from kalah_agents.loading.bots import CallableAgent
 from kalah_agents.loading.logits import ModelAgent
 from kalah_agents.loading.networks import NetworkAgent
-from kalah_agents.models.model import as_model, is_instance
+from kalah_agents.models.model import (
+    as_model,
+    is_instance,
+    name_of,
+    rules_of,
+    takes_observations,
+    unwrapped,
+)
 from kalah_agents.models.network import Network
 from kalah_env import Board, Rules
+
+_OPENSPIEL_PLAYERS = (
+    ("pyspiel", "Bot"),
+    ("pyspiel", "Policy"),
+    ("open_spiel.python.policy", "Policy"),
+    ("open_spiel.python.rl_agent", "AbstractAgent"),
+)
 
 
 def is_sb3(candidate: Any) -> bool:
@@ -29,18 +43,29 @@ def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
         return policy
     if isinstance(policy, Network):
         return NetworkAgent(policy)
-    if is_sb3(policy):
+    players = policy if isinstance(policy, list | tuple) else [policy]
+    if players and all(map(_is_openspiel, players)):
+        from kalah_agents.loading.openspiel import openspiel_agent
+
+        return openspiel_agent(players, seed)
+    inner = unwrapped(policy)
+    if is_sb3(inner):
         from kalah_agents.loading.sb3 import sb3_agent
 
-        return sb3_agent(policy, rules=rules)
-    if is_instance(policy, "torch.nn", "Module") and not _acts_on_boards(policy, rules):
-        return ModelAgent(as_model(policy), type(policy).__name__, getattr(policy, "rules", None))
+        return sb3_agent(inner, rules=rules)
+    if takes_observations(policy) and not _acts_on_boards(inner, rules):
+        return ModelAgent(as_model(policy), name_of(policy), rules_of(policy))
     if callable(policy) or hasattr(policy, "act") or hasattr(policy, "act_batch"):
-        return CallableAgent(policy, seed)
+        return CallableAgent(inner, seed)
     raise TypeError(
         "an agent is an agent string, a function of a Board, an object with act(board), "
-        f"an SB3 model or a torch module, not {type(policy).__name__}"
+        "an SB3 model, a torch module, a JAX function or one of OpenSpiel's players, "
+        f"not {type(policy).__name__}"
     )
+
+
+def _is_openspiel(candidate: Any) -> bool:
+    return any(is_instance(candidate, *kind) for kind in _OPENSPIEL_PLAYERS)
 
 
 def _acts_on_boards(module: Any, rules: Rules | None) -> bool:

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.agent import Agent, AgentError, Doubles, also_plays
-from kalah_agents.models.model import as_floats, model_digest
+from kalah_agents.models.model import (
+    are_probabilities,
+    as_floats,
+    model_digest,
+    outputs_of,
+    warn_of_softmax,
+)
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import positive_number
 from kalah_env.engine.batch import Floats, Ints
@@ -16,12 +22,18 @@ from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import kernel
 
 _POSITIONS_AT_ONCE = 4096
+_NOT_ACTIONS = (
+    ". If that is an action, return or export the logits instead, so that empty pits can be left "
+    "out. An SB3 policy's are policy.get_distribution(observation).distribution.logits"
+)
 
 
 class LogitAgent(Agent):
     """Plays the legal action with the highest logit."""
 
     deterministic = True
+    gives_probabilities: bool | None = None
+    """Whether its first logits looked like the output of a softmax."""
 
     @abstractmethod
     def logits(self, positions: Positions) -> Any:
@@ -40,7 +52,10 @@ class LogitAgent(Agent):
             raise AgentError(
                 f"agent {self.name!r} gave shape {logits.shape}, not {mask.shape} (a logit for "
                 f"each pit), for positions such as {positions[0]}"
+                + (_NOT_ACTIONS if logits.size == len(mask) else "")
             )
+        if self.gives_probabilities is None:
+            self.gives_probabilities = are_probabilities(logits)
         if np.isnan(logits).any():
             board = positions[int(np.isnan(logits).any(axis=1).argmax())]
             raise AgentError(f"agent {self.name!r} gave NaN in {board}")
@@ -64,8 +79,7 @@ class ModelAgent(LogitAgent):
         self.rules = rules if isinstance(rules, Rules) else None
 
     def logits(self, positions: Positions) -> Any:
-        output = self.model(positions)
-        return output[0] if isinstance(output, tuple | list) else output
+        return outputs_of(self.model(positions))[0]
 
     def fingerprint(self) -> str:
         return f"{model_digest(self.model)}, sims=0"
@@ -85,15 +99,15 @@ class SamplingAgent(Agent):
         return also_plays(self.greedy, rules)
 
     def choose(self, positions: Positions) -> Ints:
-        actions = np.empty(len(positions), np.int64)
-        _draw(self.probabilities_batch(positions), self._key(), actions)
-        return actions
+        return drawn_from(self.probabilities_batch(positions), self._key())
 
     def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
         positions = self._playable(positions)
         rows = np.empty((len(positions), positions.rules.pits))
         if len(positions):
             _softmax(self.greedy.legal_logits(positions), self.temperature, rows)
+        if self.greedy.gives_probabilities:
+            warn_of_softmax(self.greedy.name)
         return rows
 
     def fingerprint(self) -> str:
@@ -107,9 +121,16 @@ def at_temperature(agent: Agent, temperature: float, seed: int | None) -> Agent:
     if not isinstance(greedy, LogitAgent):
         raise ValueError(
             f"agent {agent.name!r} has no logits to sample from; temperature is for a network, "
-            "torch module, SB3 or ONNX model that plays without search"
+            "torch module, JAX function, SB3 or ONNX model that plays without search"
         )
     return greedy if temperature == 0 else SamplingAgent(greedy, temperature, seed)
+
+
+def drawn_from(rows: Doubles, key: int) -> Ints:
+    """An action for each row of probabilities."""
+    actions = np.empty(len(rows), np.int64)
+    _draw(rows, key, actions)
+    return actions
 
 
 @kernel

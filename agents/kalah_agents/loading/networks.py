@@ -32,13 +32,15 @@ class NetworkAgent(LogitAgent):
 
 
 class SearchingAgent(TreeSearch):
-    """A network from `alphazero` under the search that was tuned for it."""
+    """A network from `selfplay` or `alphazero` under the search that was tuned for it."""
 
     ours = True
 
     def __init__(self, network: Network, sims: int) -> None:
         if not network.has_values:
-            raise ValueError("only networks trained by alphazero can search; leave out sims")
+            raise ValueError(
+                "only networks trained by selfplay or alphazero can search; leave out sims"
+            )
         super().__init__(network.predict, sims, "margin", rules=network.rules, settings=_SETTINGS)
         self.network, self.name = network, f"network:sims={sims}"
 

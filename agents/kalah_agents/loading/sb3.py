@@ -24,7 +24,7 @@ from kalah_agents.agent import AgentError
 from kalah_agents.loading.imports import working_folder_first
 from kalah_agents.loading.logits import LogitAgent
 from kalah_agents.models.frozen import frozen_copy
-from kalah_agents.models.model import model_digest, weights_digest
+from kalah_agents.models.model import model_digest, unwrapped, weights_digest
 from kalah_agents.models.torch_model import TorchModel, evaluating
 from kalah_env import Positions, Rules
 from kalah_env.files import PathLike
@@ -107,7 +107,7 @@ def sb3_agent(model: Any, normalize: Normalize = None, rules: Rules | None = Non
     training = _training(type(model).__name__, vars(model))
     if normalize is None:
         normalize = model.get_vec_normalize_env()
-    return _agent(model.policy, training, normalize, rules)
+    return _agent(unwrapped(model.policy), training, normalize, rules)
 
 
 def load_sb3_zip(path: Path, normalize: Normalize, rules: Rules | None) -> SB3Agent:

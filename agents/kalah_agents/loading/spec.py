@@ -17,7 +17,7 @@ from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
 AgentLike = Any
-"""An agent string or path, an Agent, a function, an object, an SB3 model or a torch module."""
+"""Anything that `make_agent` takes."""
 
 MAX_SPEC_LENGTH = 1000
 _WHOLE_NUMBER = r"-?[0-9][0-9_]{0,17}", lambda text: int(text.replace("_", ""))
@@ -66,7 +66,9 @@ def make_agent(
     Args:
         spec: An agent string such as "minimax:depth=6"; the path of a run folder, weights, ONNX or
             SB3 file; a function of a `Board`; an object with `act(board)` or
-            `act_batch(positions)`; an SB3 model; or a torch module from observations to logits.
+            `act_batch(positions)`; an SB3 model; a torch module or a JAX function from
+            observations to logits; or one of OpenSpiel's bots, policies or RL agents, alone or as
+            a pair for South and North.
         seed: Makes its random choices repeatable.
         rules: The rules that it is to play. An agent made for others is refused.
         allow_pickle: Permit a file to run code: an SB3 zip, which is unpickled, or a run of a

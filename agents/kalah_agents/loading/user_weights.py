@@ -8,6 +8,7 @@ from kalah_agents.agent import Agent
 from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.imports import import_named, is_import_name
+from kalah_agents.models.jax_model import JaxModel, is_jax_function
 from kalah_agents.models.model import is_instance
 from kalah_agents.models.weights import USER, Weights
 from kalah_agents.search.puct import SearchSettings
@@ -22,11 +23,13 @@ _PROBES_THAT_MAY_DIFFER = 10  # Another device can round a near tie the other wa
 
 
 def _holder(policy: Any) -> Any:
+    if is_jax_function(policy):
+        return JaxModel(policy)
     holder = getattr(policy, "policy", policy) if is_sb3(policy) else policy
     if not (hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict")):
         raise TypeError(
             f"a run cannot store a {type(policy).__name__}: a policy must be a torch module, an "
-            "SB3 model, or have state_dict() and load_state_dict() of its own"
+            "SB3 model or a jax.tree_util.Partial, or have state_dict() and load_state_dict()"
         )
     return holder
 
@@ -72,14 +75,16 @@ def user_agent(weights: Weights, label: str, allow_import: bool, sims: int = 0) 
     about, rules = weights.about, weights.rules
     policy = _builder(str(about["builder"]), label, allow_import).blank_policy(about["settings"])
     state: dict[str, Any] = dict(weights.tensors)
-    if is_instance(_holder(policy), "torch.nn", "Module"):
+    if is_instance(holder := _holder(policy), "torch.nn", "Module"):
         import torch
 
         state = {name: torch.tensor(array) for name, array in state.items()}
     try:
-        _holder(policy).load_state_dict(state)
+        holder.load_state_dict(state)
     except (RuntimeError, KeyError, ValueError) as error:
         raise ValueError(f"{label} no longer fits {about['builder']}: {error}") from error
+    if isinstance(holder, JaxModel):  # Its arrays cannot be filled in place.
+        policy = holder.func
     agent = adapt(policy, None, rules)
     agent.rules = rules
     cause = f"{about['builder']} has changed, or its policy's state_dict() leaves something out"

@@ -1,5 +1,8 @@
 """What a network sees. Stored weights depend on this: a change needs a new encoding name."""
 
+import math
+import sys
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from kalah_env import Positions, Rules
 from kalah_env.checks import one_of
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Floats, Ints
+from kalah_env.engine.elementwise import ArrayRules
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PackedRules, seeds_in, sow
 from kalah_env.rules import rules_or_default
@@ -99,6 +103,29 @@ def games_of(observations: NDArray[Any], rules: Rules) -> Ints:
     return games
 
 
+def encode_arrays(
+    xp: Any, arange: Callable[[int], Any], cells: Any, rules: Rules, encoding: Encoding
+) -> Any:
+    """`encode` for float32 observations in `xp`, which is torch or `jax.numpy`.
+
+    Raising an error would mean reading values back, so a row that is not seed counts gives NaN.
+    """
+    pits, crowded = rules.pits, 2 * rules.pits + 4
+    sides = cells.reshape(-1, 2, pits + 1)
+    own, turned = sides[:, :, :pits], xp.stack([sides[:, 1], sides[:, 0]], 1)
+    views = [side[:, :, cell, None] for side in (sides, turned) for cell in range(pits + 1)]
+    captured = ArrayRules.of(rules, xp.where).foresee(views, arange(pits))[2]
+    slots, seeds, captured = arange(crowded + 4), own[..., None], captured[..., None]
+    features = xp.where(seeds.clip(0, crowded) == slots, 1.0, 0.0)
+    for slot, number in enumerate((seeds / 8, captured.clip(0, 1), captured / 4), crowded + 1):
+        features = xp.where(slots == slot, number, features)
+    features = features.reshape(-1, feature_count(rules, PITS_ONLY))
+    if feature_count(rules, encoding) > features.shape[1]:
+        features = xp.concatenate([features, sides[:, :, pits] * (4 / rules.total_seeds)], 1)
+    faults = abs(cells - abs(xp.floor(cells))).sum(1) + abs(cells.sum(1) - rules.total_seeds)
+    return xp.where(faults[:, None] == 0, features, math.nan)
+
+
 def encode(
     positions: Positions | ArrayLike, encoding: Encoding = WITH_STORES, rules: Rules | None = None
 ) -> Floats:
@@ -109,6 +136,7 @@ def encode(
 
     Args:
         positions: `Positions`, or the environments' observations, of shape `[n, 2 * pits + 2]`.
+            They may be JAX arrays inside `jit`; one that is not seed counts then gives NaN.
         encoding: "pits-v1" is the pits alone. "pits-stores-v1" ends with the mover's store and the
             other, each over a quarter of all seeds.
         rules: The rules of observations; by default Kalah(6,4). `Positions` have their own.
@@ -122,7 +150,11 @@ def encode(
     if isinstance(positions, Positions):
         rules, games = positions.rules, positions.packed
     else:
-        rules = rules_or_default(rules)
+        rules, jax = rules_or_default(rules), sys.modules.get("jax")
+        if jax is not None and isinstance(positions, jax.core.Tracer):
+            check_cells(positions.shape, rules)
+            cells = positions.astype(np.float32)
+            return encode_arrays(jax.numpy, np.arange, cells, rules, encoding)  # type: ignore[no-any-return]
         games = games_of(np.ascontiguousarray(positions, np.float32), rules)
     features = np.zeros((games.shape[1], feature_count(rules, encoding)), np.float32)
     stores = features.shape[1] > 2 * rules.pits * (2 * rules.pits + 8)

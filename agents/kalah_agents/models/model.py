@@ -1,17 +1,26 @@
 """What a search asks of a model."""
 
+import functools
 import hashlib
 import sys
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from kalah_env import Positions
+from kalah_agents.models.jax_model import JaxModel, is_jax_function
+from kalah_env import Positions, Rules
 from kalah_env.engine.batch import Floats
 
 ValueKind = Literal["outcome", "margin"]
 VALUE_KINDS = ("outcome", "margin")
+_WRAPPERS = (
+    ("torch.nn", "DataParallel", "module"),
+    ("torch.nn.parallel", "DistributedDataParallel", "module"),
+    ("torch._dynamo.eval_frame", "OptimizedModule", "_orig_mod"),
+)
 
 
 class Model(Protocol):
@@ -22,7 +31,8 @@ class Model(Protocol):
     that the opponent will: the stores so far are left out.
 
     Wherever a `Model` is taken, so is a torch module, on any device. It is given
-    `positions.observation` as a tensor, in evaluation mode and without gradients.
+    `positions.observation` as a tensor, in evaluation mode and without gradients. So is a JAX
+    function of observations that is jitted, or is a `jax.tree_util.Partial` with its weights.
 
     >>> def knows_nothing(positions):
     ...     return np.zeros(positions.action_mask.shape), np.zeros(len(positions))
@@ -34,7 +44,8 @@ class Model(Protocol):
         Returns:
             `(logits, value)`, as arrays or tensors of shapes `[n, pits]` and `[n]` (or `[n, 1]`).
             A third of shape `[n, pits]`, if given, is the mover's value after each action.
-            Entries for illegal actions are ignored.
+            Entries for illegal actions are ignored. A `Categorical` may stand for the logits, and
+            a dict with the keys "logits", "value" and "action_values" for the tuple.
         """
 
 
@@ -56,13 +67,54 @@ def as_floats(array: Any) -> Floats:
     return np.ascontiguousarray(array, np.float32)
 
 
+def outputs_of(answer: Any) -> list[Any]:
+    """A model's answer as a list that starts with its logits, whichever form it came in."""
+    if isinstance(answer, Mapping):
+        if "logits" not in answer:
+            raise ValueError(
+                f"the model gave a dict of {', '.join(map(repr, answer))}; "
+                "name the entries 'logits' and, for a search, 'value'"
+            )
+        answer = [answer[name] for name in takewhile(answer.__contains__, Prediction._fields)]
+    first, *rest = answer if isinstance(answer, tuple | list) and answer else [answer]
+    logits = getattr(first, "logits", first)
+    if not (hasattr(logits, "shape") or isinstance(logits, list | tuple)):
+        raise ValueError(f"the model gave a {type(first).__name__}, not an array of logits")
+    return [logits, *rest]
+
+
+def in_batches_of(size: object, model: Callable[[Positions], Any], positions: Positions) -> Any:
+    """The answer of a `model` that takes exactly `size` positions, if that is a number."""
+    count = len(positions)
+    if not isinstance(size, int) or size == count:
+        return model(positions)
+    batches = (np.arange(first, first + size) % count for first in range(0, count, size))
+    parts = [outputs_of(model(positions[batch])) for batch in batches]
+    return [np.concatenate(list(map(as_floats, each)))[:count] for each in zip(*parts, strict=True)]
+
+
+def are_probabilities(logits: Floats) -> bool:
+    """Whether what should be logits, shape (n, pits), seems to have been through a softmax."""
+    if not (logits >= 0).all() or np.isin(logits, (0, 1)).all() or (logits.T[0] == logits.T).all():
+        return False
+    return bool(np.allclose(logits.sum(axis=1), 1, atol=4e-3))  # Enough for bfloat16.
+
+
+def warn_of_softmax(name: str) -> None:
+    warnings.warn(
+        f"{name} seems to give probabilities, which are taken for logits and so come out too "
+        "even. Leave out the last softmax, or return its logarithm",
+        stacklevel=3,
+    )
+
+
 def predict(model: Model, positions: Positions) -> Prediction:
     """The model's answer, or a `ValueError` that says what is wrong with its form."""
     answer, count, pits = model(positions), len(positions), positions.rules.pits
-    if not isinstance(answer, tuple | list) or len(answer) not in (2, 3):
-        size = f" of {len(answer)}" if isinstance(answer, tuple | list) else ""
+    if len(outputs := outputs_of(answer)) not in (2, 3):
+        size = f" of {len(outputs)}" if isinstance(answer, tuple | list | Mapping) else ""
         raise ValueError(f"a model returns (logits, value), not a {type(answer).__name__}{size}")
-    logits, value, *rest = map(as_floats, answer)
+    logits, value, *rest = map(as_floats, outputs)
     if value.shape == (count, 1):
         value = value.reshape(count)
     shapes = [(count, pits), (count,), (count, pits)]
@@ -77,15 +129,46 @@ def is_instance(candidate: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(candidate, getattr(sys.modules[module], name))
 
 
+def unwrapped(model: Any) -> Any:
+    """The user's own module inside the wrappers that only change how torch runs it."""
+    for module, wrapper, inner in _WRAPPERS:
+        if is_instance(model, module, wrapper):
+            return unwrapped(getattr(model, inner))
+    return model
+
+
+def name_of(model: Any) -> str:
+    """What results call a model."""
+    inner = model.func if isinstance(model, functools.partial) else unwrapped(model)
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def rules_of(model: Any) -> Rules | None:
+    """The rules that a model says it is for, if it does."""
+    rules = getattr(model, "rules", None) or getattr(unwrapped(model), "rules", None)
+    return rules if isinstance(rules, Rules) else None
+
+
+def takes_observations(model: Any) -> bool:
+    """Whether it is a torch module or a JAX function, which `as_model` adapts."""
+    is_exported = is_instance(model, "torch.export", "ExportedProgram")
+    return is_exported or is_instance(model, "torch.nn", "Module") or is_jax_function(model)
+
+
 def as_model(model: Any) -> Model:
-    """A torch module behind its adapter; any other model as it is."""
+    """A torch module or a JAX function behind its adapter; any other model as it is."""
+    if is_instance(model, "torch.export", "ExportedProgram"):
+        model = model.module()
     if is_instance(model, "torch.nn", "Module"):
         from kalah_agents.models.torch_model import TorchModel
 
         return TorchModel(model)
+    if is_jax_function(model):
+        return JaxModel(model)
     if not callable(model):
         raise TypeError(
-            f"a model is a torch module or a function of Positions, not {type(model).__name__}"
+            "a model is a torch module, a JAX function or a function of Positions, "
+            f"not {type(model).__name__}"
         )
     return model  # type: ignore[no-any-return]
 

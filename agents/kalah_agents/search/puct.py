@@ -11,7 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.agent import AgentError
-from kalah_agents.models.model import Model, Prediction, ValueKind, predict
+from kalah_agents.models.model import (
+    Model,
+    Prediction,
+    ValueKind,
+    are_probabilities,
+    predict,
+    warn_of_softmax,
+)
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Floats, Ints
 from kalah_env.engine.jit import inline, kernel
@@ -213,6 +220,7 @@ class _Search(NamedTuple):
     settings: SearchSettings
     is_outcome: bool
     name: str
+    is_first: bool
 
     def run(self, roots: Positions) -> tuple[Floats, NDArray[np.int32]]:
         nodes = (len(roots), self.simulations + 1)
@@ -243,6 +251,8 @@ class _Search(NamedTuple):
             prediction = predict(self.model, leaves)
         except Exception as error:
             raise AgentError.at(self.name, leaves[0], error) from error
+        if self.is_first and not new and are_probabilities(prediction.logits):
+            warn_of_softmax(self.name)
         # Half precision rounds an outcome of 1 up a little.
         unit, limit = SEEDS_PER_OUTCOME, 1.01
         if not self.is_outcome:
@@ -277,9 +287,13 @@ def search(
     settings: SearchSettings,
     value: ValueKind = "margin",
     name: str = "search",
+    is_first: bool = False,
 ) -> SearchResult:
-    """Search unfinished positions, with at most one call of `model` per simulation."""
-    job = _Search(model, simulations, settings, value == "outcome", name)
+    """Search unfinished positions, with at most one call of `model` per simulation.
+
+    If this `is_first` of the model's searches, a softmax at its end gets a warning.
+    """
+    job = _Search(model, simulations, settings, value == "outcome", name, is_first)
     at_once = max(1, _NODES_AT_ONCE // (simulations + 1))
     parts = [job.run(positions[i : i + at_once]) for i in range(0, len(positions), at_once)]
     values, visits = map(np.concatenate, zip(*parts, strict=True))

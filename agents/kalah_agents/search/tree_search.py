@@ -7,7 +7,15 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.agent import Agent
-from kalah_agents.models.model import VALUE_KINDS, Model, ValueKind, as_model, model_digest
+from kalah_agents.models.model import (
+    VALUE_KINDS,
+    Model,
+    ValueKind,
+    as_model,
+    model_digest,
+    name_of,
+    rules_of,
+)
 from kalah_agents.search import puct
 from kalah_agents.search.puct import SearchResult, SearchSettings
 from kalah_env import Board, Positions, Rules
@@ -27,8 +35,8 @@ class TreeSearch(Agent):
     Signs follow whoever moves next, so extra turns are right. The search adds no noise.
 
     Args:
-        model: A `Model`: a torch module from observations, or a function from `Positions`, to
-            `(logits, value for the mover)`.
+        model: A `Model`: a torch module or a JAX function from observations, or a function from
+            `Positions`, to `(logits, value for the mover)`.
         sims: Simulations a move. The first ones try each legal move once.
         value: What the model's values are: "outcome" (-1 to 1) or "margin" (seeds still to be
             gained, net).
@@ -50,6 +58,7 @@ class TreeSearch(Agent):
     """
 
     deterministic = searches = ours = True
+    _is_new = True
 
     def __init__(
         self,
@@ -64,12 +73,9 @@ class TreeSearch(Agent):
         self.model = as_model(model)
         self.sims = whole_number("sims", sims, 1, puct.MAX_SIMULATIONS)
         self.value: Any = one_of("value", value, VALUE_KINDS)
-        self.settings = _checked(settings or SearchSettings())
-        if rules is not None:
-            self.rules = rules_or_default(rules)
-        elif isinstance(getattr(model, "rules", None), Rules):
-            self.rules = model.rules  # type: ignore[union-attr]
-        self.name = f"{getattr(model, '__name__', type(model).__name__)}:sims={sims}"
+        self.settings = _checked(settings or SearchSettings(), self.sims)
+        self.rules = rules_of(model) if rules is None else rules_or_default(rules)
+        self.name = f"{name_of(model)}:sims={sims}"
 
     def search(self, positions: Positions | Iterable[Board]) -> SearchResult:
         """The visits, values and chosen action of each unfinished position, for self-play."""
@@ -79,7 +85,10 @@ class TreeSearch(Agent):
         roots = live_positions(positions, self.rules)
         count_simulated(len(roots) * self.sims)
         count_search(TREE_SEARCH, len(roots))
-        return puct.search(roots, self.model, self.sims, self.settings, self.value, self.name)
+        is_first, self._is_new = self._is_new, False
+        return puct.search(
+            roots, self.model, self.sims, self.settings, self.value, self.name, is_first
+        )
 
     def choose(self, positions: Positions) -> Ints:
         """The action that the search prefers in each position."""
@@ -94,10 +103,15 @@ class TreeSearch(Agent):
         return f"{model_digest(self.model)}, sims={self.sims}, {self.value}, {self.settings[:]}"
 
 
-def _checked(settings: SearchSettings) -> SearchSettings:
+def _checked(settings: SearchSettings, sims: int) -> SearchSettings:
     positive_number("prior_temperature", settings.prior_temperature)
     for name in ("exploration", "visit_power", "greed"):
         if not 0 <= getattr(settings, name) < math.inf:
             raise ValueError(f"{name} must be a finite number, 0 or more")
     backup: Any = one_of("backup", settings.backup, ("max", "mean"))
+    if backup == "mean" and settings.visit_power * math.log10(sims) > 300:
+        raise ValueError(
+            f"visit_power must be at most {int(300 / math.log10(sims))} with {sims} simulations, "
+            "or the weights overflow; for the limit of a high power, use backup='max'"
+        )
     return settings._replace(backup=backup)

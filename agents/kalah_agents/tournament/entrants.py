@@ -13,11 +13,11 @@ from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
 from kalah_agents.jobs.origin import FILES, code_digest
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.signals import CtrlC
+from kalah_agents.jobs.travel import unpacked
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.bots import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
-from kalah_agents.tournament.travel import unpacked
 from kalah_env import Rules, Usage, counting
 
 MAX_ENTRANTS = 200

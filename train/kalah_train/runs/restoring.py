@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kalah_agents.models.jax_model import holds_jax_arrays, refilled
 from kalah_train.runs.state import Held
 
 
@@ -19,7 +20,10 @@ class Restorer:
     def restore(self, live: Any, stored: Any) -> Any:
         """`live`, filled with `stored`; or, where that cannot be, an object to take its place."""
         if id(stored) not in self._homes:
-            is_free = id(live) not in self._filled or isinstance(live, tuple)
+            is_fixed = isinstance(live, tuple) or (
+                not isinstance(live, list | dict) and holds_jax_arrays(live)
+            )
+            is_free = id(live) not in self._filled or is_fixed
             self._filled[id(live)] = live
             self._homes[id(stored)] = self._fill(live if is_free else None, stored)
         return self._homes[id(stored)]
@@ -29,6 +33,8 @@ class Restorer:
             live.load_state_dict(stored.state if isinstance(stored, Held) else stored)
             return live
         if isinstance(stored, Held):
+            if holds_jax_arrays(live):
+                return refilled(live, stored.state)
             raise ValueError("it holds a network or the like that __init__ does not build")
         if isinstance(stored, torch.Tensor):
             return _fill_tensor(live, stored)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kalah_agents.models.jax_model import arrays_in, is_opaque_pytree
 from kalah_env import Board, Positions, Rules
 from kalah_env.positions import positions_of
 
@@ -52,6 +53,8 @@ def _flat(state: Any, where: str, done: dict[int, Any]) -> Any:
         return state
     if isinstance(state, Positions):
         return tagged("positions", torch.tensor(state.packed), rules=asdict(state.rules))
+    if is_opaque_pytree(state) and not hasattr(state, "load_state_dict"):
+        return tagged("held", arrays_in(state))
     if hasattr(state, "__array_namespace__") or isinstance(state, np.ndarray):
         if (array := np.require(state, requirements=["C", "W"])).dtype.kind in "biuf":
             return tagged("array", torch.from_numpy(array))

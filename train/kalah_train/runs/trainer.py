@@ -94,8 +94,8 @@ class Trainer(ABC):
         """What plays now, which is graded and stored.
 
         It is a torch module from observations `[n, 2 * pits + 2]` to logits `[n, pits]` (or to a
-        tuple that starts with them), an SB3 model, or any other agent that has `state_dict()` and
-        `load_state_dict()` of arrays.
+        tuple that starts with them), a JAX function as `jax.tree_util.Partial(apply, params)`, an
+        SB3 model, or any other agent that has `state_dict()` and `load_state_dict()` of arrays.
         """
 
     def state_dict(self) -> dict[str, Any]:

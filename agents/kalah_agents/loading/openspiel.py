@@ -1,0 +1,114 @@
+"""OpenSpiel's bots, policies and RL agents as agents. Importing this module loads OpenSpiel."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pyspiel
+from open_spiel.python.rl_agent import AbstractAgent
+from open_spiel.python.rl_environment import StepType, TimeStep
+
+from kalah_agents.agent import Agent, Doubles
+from kalah_agents.loading.logits import drawn_from
+from kalah_env import Board, Positions
+from kalah_env.engine.batch import Ints
+from kalah_env.openspiel import KalahGame
+
+
+class _Seats(Agent):
+    """One of OpenSpiel's players for both seats, or a pair of them: South's and North's."""
+
+    def __init__(self, players: Sequence[Any], seed: int | None) -> None:
+        super().__init__(seed)
+        self.players, self.name = list(players), type(players[0]).__name__
+        game = getattr(players[0], "game", None) or getattr(players[0], "_game", None)
+        if isinstance(game, KalahGame):
+            self.rules = game.rules
+        elif isinstance(game, pyspiel.Game):
+            raise ValueError(
+                f"{self.name} was made for {game}; an agent must be made for python_kalah, which "
+                "`import kalah_env.openspiel` registers"
+            )
+        self._payoff = getattr(game, "payoff", "outcome")
+
+    def _asked(self, positions: Positions) -> Iterable[tuple[int, Any, Any]]:
+        """(index, player, state) for each position that leaves a choice."""
+        rules = positions.rules
+        sizes = {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}
+        game = KalahGame(sizes | {"payoff": self._payoff})
+        for index, board in enumerate(positions):
+            # OpenSpiel's PolicyBot takes a lone action 0 for no action at all.
+            if len(board.legal_actions) > 1:
+                player, seen = self._seated(board)
+                yield index, player, game.new_initial_state(seen)
+
+    def _seated(self, board: Board) -> tuple[Any, Board]:
+        """Who answers. A lone player that has a seat of its own sees the board from there."""
+        if len(self.players) == 2:
+            return self.players[board.player], board
+        (player,) = self.players
+        is_own = _seat_of(player) in (None, board.player)
+        return player, board if is_own else board.swapped()
+
+
+class SpielBot(_Seats):
+    """A bot, which draws on its own random numbers."""
+
+    def choose(self, positions: Positions) -> Ints:
+        actions = np.asarray(positions.action_mask.argmax(axis=1))
+        for index, bot, state in self._asked(positions):
+            try:
+                bot.restart_at(state)
+            except (RuntimeError, pyspiel.SpielError) as error:
+                if "not implemented" not in str(error).lower():
+                    raise
+            # The C++ MCTSBot's own `step` lets go of the GIL, and so crashes in any Python game.
+            actions[index] = pyspiel.Bot.step(bot, state)
+        return actions
+
+
+class SpielPolicy(_Seats):
+    """A policy, or an RL agent in evaluation mode. Moves are drawn from its probabilities."""
+
+    def choose(self, positions: Positions) -> Ints:
+        return drawn_from(self.probabilities_batch(positions), self._key())
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        positions = self._playable(positions)
+        rows = positions.action_mask.astype(float)
+        for index, player, state in self._asked(positions):
+            chances = _chances(player, state)
+            for action in state.legal_actions():
+                rows[index, action] = chances.get(action, 0.0)
+            if not (rows[index].min() >= 0 and abs(rows[index].sum() - 1) < 1e-3):
+                raise ValueError(f"{self.name} gave the probabilities {chances} in {state}")
+        return np.asarray(rows / rows.sum(axis=1, keepdims=True))
+
+
+def openspiel_agent(players: Sequence[Any], seed: int | None) -> Agent:
+    bots = sum(isinstance(player, pyspiel.Bot) for player in players)
+    if len(players) > 2 or bots not in (0, len(players)):
+        raise ValueError("give one OpenSpiel player, or two of a kind: South's and North's")
+    return SpielBot(players, seed) if bots else SpielPolicy(players, seed)
+
+
+def _seat_of(player: Any) -> int | None:
+    """The seat that it was made for. A bot written in C++ does not say, and is taken for South."""
+    for name in ("_player_id", "player_id"):
+        if isinstance(seat := getattr(player, name, None), int):
+            return seat
+    if len(seats := list(getattr(player, "player_ids", ()))) == 1:
+        return int(seats[0])
+    return 0 if isinstance(player, pyspiel.Bot) else None
+
+
+def _chances(player: Any, state: Any) -> dict[int, float]:
+    if not isinstance(player, AbstractAgent):
+        return dict(player.action_probabilities(state))
+    seen = {
+        "info_state": [state.observation_tensor(seat) for seat in (0, 1)],
+        "legal_actions": [state.legal_actions(seat) for seat in (0, 1)],
+        "current_player": state.current_player(),
+    }
+    answer = player.step(TimeStep(seen, [0.0, 0.0], [1.0, 1.0], StepType.MID), is_evaluation=True)
+    return dict(enumerate(map(float, answer.probs)))
