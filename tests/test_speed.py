@@ -1,11 +1,11 @@
-"""`kalah bench` counts and divides rightly. No test here depends on how fast anything is."""
+"""`kalah speed` counts and divides rightly. No test here depends on how fast anything is."""
 
 import json
 from types import SimpleNamespace
 
 import pytest
 
-from kalah_cli.speed import openspiel, runner, workloads
+from kalah_cli.speed import accelerators, openspiel, runner, workloads
 from kalah_env import sowings_played
 
 
@@ -76,3 +76,30 @@ def test_a_device_that_torch_cannot_use_is_named(kalah):
     status, _, errors = kalah("bench", "torch", "--device", "cuda:99")
     assert status == 1
     assert "torch cannot use the device 'cuda:99'" in errors
+
+
+def test_a_device_that_jax_cannot_use_is_named(kalah):
+    status, _, errors = kalah("speed", "jax", "--device", "cpu:99")
+    assert status == 1
+    assert "JAX cannot use the device 'cpu:99'" in errors
+
+
+@pytest.mark.slow
+def test_the_pgx_workload_claims_the_sowings_that_it_makes(monkeypatch):
+    from kalah_env.pgx import Kalah
+
+    monkeypatch.setattr("kalah_env.pgx.Kalah", lambda: Kalah(counted=True))
+    workload, before = (
+        accelerators.pgx_play("kalah", 8, accelerators.jax_device("cpu")),
+        sowings_played(),
+    )
+    assert workload() + workload() == sowings_played() - before
+
+
+@pytest.mark.slow
+def test_one_command_measures_every_path_that_can_use_an_accelerator(kalah):
+    output = kalah("speed", "accelerator", "--repeats", 1, "--seconds", 0.001, "--json")[1]
+    rows = json.loads(output)["measurements"]
+    names = ["TorchBatchEnv", "TorchBatchEnv", "selfplay", "TreeSearch", "pgx.Kalah"]
+    assert [row["name"].split()[0] for row in rows] == names
+    assert min(row["per_second"] for row in rows) > 0

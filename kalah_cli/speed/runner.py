@@ -5,6 +5,7 @@ import os
 import platform
 import statistics
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple
 
 from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_cli.speed import accelerators
 from kalah_cli.speed import workloads as ours
 from kalah_cli.speed.workloads import Workload
 
-PARTS = ("envs", "learner", "search", "sizes", "solver", "torch")
+PARTS = ("envs", "learner", "search", "sizes", "solver", "torch", "jax", "accelerator")
 
 
 class Contest(NamedTuple):
@@ -66,7 +68,7 @@ def _rounded(rate: float) -> str:
 
 
 def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: str) -> Benchmark:
-    """Measure each of `parts` in `repeats` samples of `seconds`, with torch on `device`."""
+    """Measure each of `parts` in `repeats` samples of `seconds`, with torch and JAX on `device`."""
     try:
         peers = importlib.import_module("kalah_cli.speed.openspiel")
     except ImportError:
@@ -78,7 +80,7 @@ def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: st
                 measurements.append(_measure(contest, repeats, seconds))
                 bar.update()
     machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    missing = "" if peers else ". Install open_spiel to measure it too."
+    missing = "" if peers else ". To measure OpenSpiel too: pip install 'kalah-env[openspiel]'"
     return Benchmark(tuple(measurements), machine + missing)
 
 
@@ -125,13 +127,35 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
             )
             yield Contest(name, play(threads=2), "1 thread", play())
     else:
-        games = 65_536 if device == "cpu" else 1 << 22
-        for compiled in (False, True):
-            name = f"TorchBatchEnv steps, {games:,} games, {device}" + (
-                ", compiled" if compiled else ""
-            )
-            play_torch = ours.torch_play(games, device, compiled)
-            yield Contest(name, play_torch, "BatchEnv", ours.batch_play(games))
+        yield from _device_contests(part, device)
+
+
+def _device_contests(part: str, device: str) -> Iterator[Contest]:
+    on_cpu = device == "cpu"
+    if part != "jax":
+        games = 65_536 if on_cpu else 1 << 22
+        for compiled, how in ((False, ""), (True, ", compiled")):
+            name = f"TorchBatchEnv steps, {games:,} games, {device}{how}"
+            play = accelerators.torch_play(games, device, compiled)
+            yield Contest(name, play, "BatchEnv", ours.batch_play(games))
+    if part == "accelerator":
+        for name, build in (
+            ("selfplay training steps", accelerators.selfplay_training),
+            ("TreeSearch simulations", accelerators.tree_search),
+        ):
+            beside: tuple[Any, ...] = () if on_cpu else ("cpu", build("cpu"))
+            yield Contest(f"{name}, {device}", build(device), *beside)
+    if part != "torch":
+        try:
+            place = accelerators.jax_device(device)
+        except ValueError as error:
+            if part == "jax":
+                raise
+            warnings.warn(f"the Pgx environment is left out. {error}", stacklevel=2)
+            return
+        games = 4096 if on_cpu else 1 << 20
+        kalah, peer = (accelerators.pgx_play(g, games, place) for g in ("kalah", "connect_four"))
+        yield Contest(f"pgx.Kalah steps, {games:,} games, {device}", kalah, "connect_four", peer)
 
 
 def _measure(contest: Contest, repeats: int, seconds: float) -> Measurement:

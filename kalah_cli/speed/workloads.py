@@ -49,25 +49,6 @@ def write_outputs(games: int) -> Workload:
     return run
 
 
-def torch_play(games: int, device: str, compile: bool) -> Workload:
-    """Ten random sowings in each game of a `TorchBatchEnv`."""
-    import torch
-
-    from kalah_env import TorchBatchEnv
-
-    torch.set_num_threads(1)
-    env = TorchBatchEnv(games, device=device, compile=compile)
-    env.reset(seed=0)
-
-    def run() -> int:
-        for _ in range(10):
-            step = env.step(env.sample_actions())
-        step.reward[0].item()  # Wait for the device.
-        return 10 * games
-
-    return run
-
-
 def aec_play() -> Workload:
     """The sowings of one random game in the PettingZoo environment."""
     env, rng = kalah_v0.env(), random.Random(0)
