@@ -5,11 +5,9 @@ when its index was written and the data was not. It also fails on a damaged file
 """
 
 import contextlib
-import functools
 import hashlib
 import pickle
 import re
-import sys
 from collections.abc import Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -29,14 +27,14 @@ LEAN_CALLS = {
 }
 
 
-def attached(dispatcher: Any) -> Any:
+def attached(dispatcher: Any, kind: type["KernelCache"]) -> Any:
     """`dispatcher`, now loading from the cache and saving to it."""
     with contextlib.suppress(RuntimeError):  # Nowhere writable: compile in each process.
-        dispatcher._cache = _KernelCache(dispatcher)
+        dispatcher._cache = kind(dispatcher)
     return dispatcher
 
 
-class _KernelCache(FunctionCache):  # type: ignore[misc]
+class KernelCache(FunctionCache):  # type: ignore[misc]
     """Whatever goes wrong in here, the kernel is compiled afresh."""
 
     def __init__(self, dispatcher: Any) -> None:
@@ -56,9 +54,7 @@ class _KernelCache(FunctionCache):  # type: ignore[misc]
         # Numba's own method first loads its whole compiler, which would double the start-up time.
         with contextlib.suppress(Exception):
             rtsys.initialize(target_context)
-            if (compiled := self._load_overload(sig, target_context)) is not None:
-                return compiled
-        _announce_compiling()
+            return self._load_overload(sig, target_context)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
@@ -126,8 +122,3 @@ def _code_ingredients(code: CodeType, scope: dict[str, Any], seen: set[int]) -> 
     for name in code.co_names:
         if name in scope:
             yield from _ingredients(scope[name], code.co_names, seen)
-
-
-@functools.cache
-def _announce_compiling() -> None:
-    print("kalah: compiling for this machine (first use only) ...", file=sys.stderr, flush=True)

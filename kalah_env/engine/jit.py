@@ -1,7 +1,7 @@
 """How kernels are compiled.
 
-Only Numba's public interface is needed here. What reaches further is in `cache.py`, and a Numba
-release that breaks that file costs only the cache and a little speed on each call.
+Only Numba's public interface is needed here. What reaches further is in `cache.py` and
+`compiler.py`. A Numba release that breaks those costs only time: for compiling, and on each call.
 """
 
 import contextlib
@@ -15,7 +15,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first call. A kernel releases the GIL, and must not allocate arrays."""
+    """Compile on first call. A kernel releases the GIL, and must not allocate arrays.
+
+    It may call itself, with arguments of the types that it was given.
+    """
     return cast(Function, _dispatcher(function))
 
 
@@ -24,32 +27,16 @@ def inline(function: Function) -> Function:
     return cast(Function, _dispatcher(function, forceinline=True))
 
 
-def recursive(signature: str) -> Callable[[Function], Function]:
-    """A kernel that calls itself, compiled where it is defined.
-
-    It gets exactly one signature, as a second specialisation crashes when loaded from the cache.
-    """
-
-    def decorate(function: Function) -> Function:
-        dispatcher = _dispatcher(function)
-        if not numba.config.DISABLE_JIT:
-            function.__globals__[function.__name__] = dispatcher  # Where its own call looks.
-            dispatcher.compile(signature)
-            dispatcher.disable_compile()
-        return cast(Function, dispatcher)
-
-    return decorate
-
-
 def _dispatcher(function: Callable[..., Any], **options: bool) -> Any:
     if numba.config.DISABLE_JIT:
         return functools.wraps(function)(functools.partial(_refuse_to_interpret))
-    jit = functools.partial(numba.njit, nogil=True, error_model="numpy", **options)
+    settings = {"nopython": True, "nogil": True, "error_model": "numpy", **options}
     with contextlib.suppress(Exception):
-        from kalah_env.engine import cache
+        from kalah_env.engine import cache, compiler
 
-        return cache.attached(jit(**cache.LEAN_CALLS)(function))
-    return jit()(function)
+        dispatcher = compiler.Kernel(function, targetoptions=settings | cache.LEAN_CALLS)
+        return cache.attached(dispatcher, cache.KernelCache)
+    return numba.jit(**settings)(function)
 
 
 def _refuse_to_interpret(*arguments: object) -> None:

@@ -86,9 +86,9 @@ def test_the_engine_runs_without_numbas_private_classes(python):
 import sys, numba.core.caching
 del numba.core.caching.IndexDataCacheFile
 from kalah_env import Board
-from kalah_env.engine.jit import recursive
+from kalah_env.engine.jit import kernel
 
-@recursive("int64(int64)")
+@kernel
 def factorial(number):
     return number * factorial(number - 1) if number else 1
 

@@ -1,42 +1,5 @@
-"""Progress bars: on standard error, or in the output of a notebook's cell."""
+"""Progress bars. They are defined in `kalah_env`, which shows one while it compiles."""
 
-import sys
-from typing import Any
+from kalah_env.progress import progress_bar
 
-from tqdm import tqdm
-
-
-def progress_bar(label: str, total: float | None, show: bool = True, **options: Any) -> Any:
-    """A tqdm bar up to `total` that appears, if `show`, only once the work turns out to be long."""
-    if _in_notebook():
-        options |= {"file": _CellLine(), "position": 0, "mininterval": 0.5}
-    else:
-        options["mininterval"] = 0.5 if sys.stderr.isatty() else 10  # A log keeps every redrawing.
-    return tqdm(desc=label, total=total, disable=not show, delay=1, leave=False, **options)
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-
-
-class _CellLine:
-    """A file that shows the last line written to it in a cell's output.
-
-    tqdm's own notebook bar is a widget, which is an error message once the kernel has restarted.
-    """
-
-    encoding = "utf-8"
-
-    def __init__(self) -> None:
-        self._output: Any = None
-
-    def write(self, text: str) -> None:
-        line = text.strip()
-        content = {"text/plain": line} if line else {}
-        if self._output is not None:
-            self._output.update(content, raw=True)
-        elif line:
-            self._output = sys.modules["IPython.display"].display(
-                content, raw=True, display_id=True
-            )
+__all__ = ["progress_bar"]

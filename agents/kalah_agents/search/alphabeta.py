@@ -5,14 +5,12 @@ exactly what minimax to its depth would, whatever the transposition table holds.
 looks further along extra turns and less far along moves that the tables rank low.
 """
 
-from typing import Any
-
 import numpy as np
 
 from kalah_agents.models.ntuple import UNIT, Tables, table_value
 from kalah_env.engine.batch import OTHER, OWN, Ints
 from kalah_env.engine.chance import mix
-from kalah_env.engine.jit import inline, kernel, recursive
+from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, move, occupied, row_total, seeds_in
 from kalah_env.engine.versus import opponent_to_move, sow_in
 
@@ -119,10 +117,7 @@ def _likely_bounds(
     return value - margin, value + margin + UNIT
 
 
-@recursive(
-    "int64(UniTuple(int64, 4), Tuple((uint16[::1], int8[:, ::1])), int64[::1],"
-    " int64, int64, int64, int64, int64, int64)"
-)
+@kernel
 def _search(
     rules: PackedRules,
     tables: Tables,
@@ -215,9 +210,7 @@ def search_root(
     rules: PackedRules, tables: Tables, state: Ints, own: int, other: int, depth: int
 ) -> int:
     """Search one position, starting with `state[BEST_PIT]` unless that is -1."""
-    # A constant argument would ask for a second signature of the recursive kernel.
-    window: Any = np.int64(INFINITY)
-    return _search(rules, tables, state, own, other, depth, -window, window, window - window)
+    return _search(rules, tables, state, own, other, depth, -INFINITY, INFINITY, 0)
 
 
 @kernel
@@ -230,11 +223,31 @@ def best_pit(
     return int(state[BEST_PIT])
 
 
-@kernel
 def choose_all(
     rules: PackedRules, tables: Tables, state: Ints, games: Ints, depth: int, actions: Ints
 ) -> None:
     """`best_pit` for each of the packed positions in `games`."""
+    if depth == 1:  # Training looks no further, and so need not wait for the search to compile.
+        _choose_by_value(rules, tables, games, actions)
+    else:
+        _choose_by_search(rules, tables, state, games, depth, actions)
+
+
+@kernel
+def _choose_by_value(rules: PackedRules, tables: Tables, games: Ints, actions: Ints) -> None:
+    for game in range(actions.size):
+        own, other, best = games[OWN, game], games[OTHER, game], -INFINITY
+        for pit in range(rules[PITS]):
+            if seeds_in(own, pit):
+                value = move_value(rules, tables, own, other, pit)
+                if value >= best:
+                    best, actions[game] = value, pit
+
+
+@kernel
+def _choose_by_search(
+    rules: PackedRules, tables: Tables, state: Ints, games: Ints, depth: int, actions: Ints
+) -> None:
     state[NODES_LEFT] = UNLIMITED
     for game in range(actions.size):
         actions[game] = best_pit(rules, tables, state, games[OWN, game], games[OTHER, game], depth)

@@ -9,7 +9,7 @@ from kalah_env import Board, Positions, Rules
 from kalah_env.checks import whole_number
 from kalah_env.engine.batch import OTHER, OWN, Ints
 from kalah_env.engine.chance import mix
-from kalah_env.engine.jit import inline, kernel, recursive
+from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, Row, move, seeds_in
 from kalah_env.engine.versus import next_key, opponent_to_move, sow_in
 from kalah_env.positions import count_look_ahead, live_positions
@@ -51,7 +51,7 @@ def _most_promising(rules: PackedRules, promise: int) -> int:
     return best & 7
 
 
-@recursive("int64(UniTuple(int64, 4), int64, int64, int64, int64, int64)")
+@kernel
 def _swing(rules: PackedRules, own: Row, other: Row, depth: int, alpha: int, beta: int) -> int:
     """The change in the mover's store difference over the next `depth` sowings."""
     if depth == 1:

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-import numba
-import numpy as np
-
 from kalah_agents.solver.children import (
     AGAIN,
     FIRST_CHILD,
@@ -30,7 +27,7 @@ from kalah_agents.solver.prover import Allowance, in_play
 from kalah_agents.solver.transpositions import bucket_of, probe, store
 from kalah_agents.solver.watch import stop_if_asked
 from kalah_env import Board
-from kalah_env.engine.jit import recursive
+from kalah_env.engine.jit import kernel
 from kalah_env.engine.sowing import PackedRules
 
 INFINITE = 30_000
@@ -40,12 +37,8 @@ _MAX_DEPTH = 60
 # An entry holds, from the top: depth, best pit, kind of bound and value.
 _AT_LEAST, _AT_MOST = 1 << 16, 1 << 17
 
-_WORDS, _SHARES = np.empty(0, np.int64), np.frombuffer(b"", np.uint8)
-_ARGUMENTS = (0,) * 4, Tables(_WORDS, _SHARES, _WORDS, _WORDS, _WORDS, 0), *(0,) * 7
-_SIGNATURE = numba.typeof((0, 0))(*map(numba.typeof, _ARGUMENTS))
 
-
-@recursive(_SIGNATURE)
+@kernel
 def look_ahead(
     rules: PackedRules,
     tables: Tables,

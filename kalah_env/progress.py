@@ -1,0 +1,47 @@
+"""Progress bars: on standard error, or in the output of a notebook's cell."""
+
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(label: str, total: float | None, show: bool = True, **options: Any) -> Any:
+    """A tqdm bar up to `total` that appears, if `show`, only once the work turns out to be long."""
+    interval = 0.5 if is_watched() else 10  # A log file keeps every redrawing.
+    options = {"delay": 1, "mininterval": interval} | options
+    if _in_notebook():
+        options |= {"file": _CellLine(), "position": 0}
+    return tqdm(desc=label, total=total, disable=not show, leave=False, **options)
+
+
+def is_watched() -> bool:
+    """Whether a bar would be drawn in a terminal or a notebook, rather than in a log."""
+    return _in_notebook() or sys.stderr.isatty()
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+class _CellLine:
+    """A file that shows the last line written to it in a cell's output.
+
+    tqdm's own notebook bar is a widget, which is an error message once the kernel has restarted.
+    """
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._output: Any = None
+
+    def write(self, text: str) -> None:
+        line = text.strip()
+        content = {"text/plain": line} if line else {}
+        if self._output is not None:
+            self._output.update(content, raw=True)
+        elif line:
+            self._output = sys.modules["IPython.display"].display(
+                content, raw=True, display_id=True
+            )

@@ -1,0 +1,50 @@
+"""Measure the wait for compiling: `python scripts/first_use.py [CHECKOUT...]`.
+
+Three short commands are run in turn with empty caches, and then again. The wait is the CPU time
+that they take beyond the second time. Give the folder of another release to compare with it.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+COMMANDS = (
+    "train td --steps 20000 --threads 1 --out {out}",
+    "match minimax:depth=4 random --games 100",
+    "solve --pits 4 --seeds 3",
+)
+
+
+def cpu_seconds(command: str, checkout: Path, folder: str) -> float:
+    """The time of `kalah COMMAND`, run from the sources in `checkout` with caches in `folder`."""
+    sources = os.pathsep.join(str(checkout / part) for part in (".", "agents", "train"))
+    settings = {"PYTHONPATH": sources, "NUMBA_CACHE_DIR": folder, "KALAH_CACHE": folder}
+    before = os.times()
+    subprocess.run(
+        [sys.executable, "-m", "kalah_cli", *command.split()],
+        cwd=folder,
+        env=os.environ | settings,
+        capture_output=True,
+        check=True,
+    )
+    after = os.times()
+    return sum(after[2:4]) - sum(before[2:4])  # The children's user and system time.
+
+
+def measure(checkout: Path) -> None:
+    """Print each command's two times, and the wait."""
+    with tempfile.TemporaryDirectory() as folder:
+        first, second = (
+            [cpu_seconds(command.format(out=out), checkout, folder) for command in COMMANDS]
+            for out in ("first", "second")
+        )
+    print(f"{checkout}: {sum(first) - sum(second):.1f} s of compiling")
+    for command, cold, warm in zip(COMMANDS, first, second, strict=True):
+        print(f"  kalah {command.split()[0]}: {cold:.1f} s at first, then {warm:.1f} s")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or [Path(__file__).parents[1]]:
+        measure(Path(name).resolve())
