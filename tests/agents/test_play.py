@@ -23,6 +23,7 @@ from kalah_agents import (
 from kalah_agents.play.frames import move_frames
 from kalah_agents.play.values import value_rows
 from kalah_agents.solver import storage
+from kalah_agents.solver.perfect import shared_solver
 from kalah_env import Board, GameRecord, Rules
 from tests.reference import DATA, TRAP, scattered_boards
 
@@ -240,6 +241,14 @@ def test_resuming_lets_the_opponent_reply_and_refuses_contradictions():
         KalahWidget(record="c", resume="c")
     with pytest.raises(ValueError, match="starts from"):
         KalahWidget(start=TRAP, resume="e")
+
+
+def test_a_board_says_that_it_waits_for_the_solver(live):
+    with shared_solver(TRAP.rules)._searching():
+        widget = KalahWidget("greedy", start=TRAP, show_values=True)
+        until(lambda: widget.progress["label"].startswith("Waiting for the solver"))
+    until(lambda: not widget.progress["label"])
+    assert [row["margin"] for row in widget.view["values"]] == ["-2", "+4"]
 
 
 def test_a_solve_that_runs_out_of_time_says_so(monkeypatch):

@@ -14,7 +14,7 @@ from kalah_agents.solver import storage
 from kalah_agents.solver.endgame import look_up_margins, table_layout, table_size
 from kalah_agents.solver.prover import Prover, narrow, obvious_bounds, seen_by
 from kalah_agents.solver.solution import Bounds, Solution
-from kalah_agents.solver.watch import Progress, SearchStoppedError, stop_if_asked
+from kalah_agents.solver.watch import Progress, SearchStoppedError
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import positive_number, whole_number
@@ -25,6 +25,7 @@ from kalah_env.usage import count_oracle
 __all__ = ["SearchStoppedError", "Solver"]
 
 _SLICE = 100_000  # Nodes between two looks at the clock, Ctrl-C and the watcher.
+_BUSY = "Waiting for the solver, which is busy with another board"
 
 
 class Solver:
@@ -218,9 +219,13 @@ class Solver:
         """Sole use of the tables, until a deadline."""
         count_oracle(storage.SOLVER)
         limit = math.inf if seconds is None else positive_number("seconds", seconds)
+        waiting = None
         while not self._lock.acquire(timeout=0.1):
-            stop_if_asked()
+            waiting = waiting or Progress(_BUSY, 1, show=False, unit="")
+            waiting.advance(0)
         try:
+            if waiting is not None:
+                waiting.advance(1)
             self._deadline = time.perf_counter() + limit
             yield
         finally:

@@ -64,7 +64,7 @@ class SearchAgent(Agent):
     def _think(self, board: Board) -> int:
         if len(board.legal_actions) == 1:
             return board.legal_actions[0]
-        tables, prover = self._tables_for(board.rules)
+        tables, prover = self._tables_for(board)
         started = time.perf_counter()
         prover.clear()  # Earlier moves must not affect this one.
         tables.transpositions.fill(0)
@@ -86,13 +86,15 @@ class SearchAgent(Agent):
         found += deepen(board, tables, partial(until, 1))
         return found[-1][1]
 
-    def _tables_for(self, rules: Rules) -> tuple[Tables, Prover]:
+    def _tables_for(self, board: Board) -> tuple[Tables, Prover]:
+        rules = board.rules
         if rules not in self._tables:
             seeds = storage.table_seeds(rules, None)
             shares = storage.load_table(rules, seeds)
             nodes = self._budget * (1 if self.deterministic else _NODES_PER_MILLISECOND)
             size = min(16 * nodes, 128 << 20)
             tables = new_tables(rules, seeds, shares, new_transpositions(size))
+            next(deepen(board, tables, lambda: _LONGEST_SLICE))  # Compiles before the clock starts.
             self._tables[rules] = tables, Prover(rules, seeds, shares, size)
         return self._tables[rules]
 
