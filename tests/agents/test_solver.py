@@ -91,7 +91,7 @@ def ticks(monkeypatch):
 
         return run
 
-    make_agent("search:nodes=10").act(Board())  # A kernel that calls itself needs its own name.
+    deepening.load_search()  # To be compiled, it must find itself under its own name.
     monkeypatch.setattr(prover, "continue_proof", counted(prover.continue_proof))
     monkeypatch.setattr(deepening, "look_ahead", counted(deepening.look_ahead))
     for module in ("solver", "timed"):

@@ -1,6 +1,9 @@
 """Depth-limited principal variation search. Values are future margins in 64ths of a seed."""
 
+import functools
 from collections.abc import Iterator
+
+import numpy as np
 
 from kalah_agents.solver.children import (
     AGAIN,
@@ -17,6 +20,7 @@ from kalah_agents.solver.children import (
     at,
     endgame_share,
     list_children,
+    new_tables,
     next_child,
     pit_of,
     priority,
@@ -24,9 +28,9 @@ from kalah_agents.solver.children import (
 )
 from kalah_agents.solver.estimate import UNIT, estimated_value
 from kalah_agents.solver.prover import Allowance, in_play
-from kalah_agents.solver.transpositions import bucket_of, probe, store
+from kalah_agents.solver.transpositions import bucket_of, new_transpositions, probe, store
 from kalah_agents.solver.watch import stop_if_asked
-from kalah_env import Board
+from kalah_env import Board, Rules
 from kalah_env.engine.jit import kernel
 from kalah_env.engine.sowing import PackedRules
 
@@ -107,6 +111,14 @@ def look_ahead(
     kind = _AT_LEAST * (best > alpha) + _AT_MOST * (best < beta)
     store(transpositions, bucket, own, other, depth << 24 | best_pit << 18 | kind | best + INFINITE)
     return best, best_pit
+
+
+@functools.cache
+def load_search() -> None:
+    """Compile or load `look_ahead` now, so that this is not charged to a timed move."""
+    rules, no_shares = Rules(), np.frombuffer(b"", np.uint8)
+    tables = new_tables(rules, 0, no_shares, new_transpositions(0))  # Its node limit is 0.
+    look_ahead(rules.packed, tables, 0, 0, 0, 0, 0, 0, FIRST_CHILD)
 
 
 def deepen(board: Board, tables: Tables, allowance: Allowance) -> Iterator[tuple[int, int]]:

@@ -9,7 +9,7 @@ from kalah_agents.agent import Agent
 from kalah_agents.search.minimax import minimax_values
 from kalah_agents.solver import storage
 from kalah_agents.solver.children import NODES, Tables, new_tables
-from kalah_agents.solver.deepening import deepen
+from kalah_agents.solver.deepening import deepen, load_search
 from kalah_agents.solver.prover import Allowance, Prover, narrow, obvious_bounds
 from kalah_agents.solver.solution import Bounds
 from kalah_agents.solver.transpositions import new_transpositions
@@ -64,7 +64,7 @@ class SearchAgent(Agent):
     def _think(self, board: Board) -> int:
         if len(board.legal_actions) == 1:
             return board.legal_actions[0]
-        tables, prover = self._tables_for(board)
+        tables, prover = self._tables_for(board.rules)
         started = time.perf_counter()
         prover.clear()  # Earlier moves must not affect this one.
         tables.transpositions.fill(0)
@@ -86,15 +86,14 @@ class SearchAgent(Agent):
         found += deepen(board, tables, partial(until, 1))
         return found[-1][1]
 
-    def _tables_for(self, board: Board) -> tuple[Tables, Prover]:
-        rules = board.rules
+    def _tables_for(self, rules: Rules) -> tuple[Tables, Prover]:
         if rules not in self._tables:
+            load_search()
             seeds = storage.table_seeds(rules, None)
             shares = storage.load_table(rules, seeds)
             nodes = self._budget * (1 if self.deterministic else _NODES_PER_MILLISECOND)
             size = min(16 * nodes, 128 << 20)
             tables = new_tables(rules, seeds, shares, new_transpositions(size))
-            next(deepen(board, tables, lambda: _LONGEST_SLICE))  # Compiles before the clock starts.
             self._tables[rules] = tables, Prover(rules, seeds, shares, size)
         return self._tables[rules]
 
