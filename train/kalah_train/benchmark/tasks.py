@@ -65,7 +65,7 @@ class Task:
 
     >>> task = TASKS["kalah-6x4-v2"]
     >>> task.sowings, len(task.suite.test)
-    (500000, 5000)
+    (200000, 5000)
     """
 
     name: str
