@@ -122,7 +122,7 @@ def test_an_unswept_final_position_is_swept():
         (lambda: BatchEnv(2, SEVEN.rules), "no starting position"),
         (lambda: kalah_v0.env().reset(options={"board": SEVEN}), "7 seeds in all"),
         (lambda: make_agent("pretrained").act(Board.parse("<6,1,0" + ",4" * 12 + ">")), "49 seeds"),
-        (lambda: replace(SEVEN.rules, seeds=1), "total of 7 seeds"),
+        (lambda: replace(SEVEN.rules, seeds=1), "position with 7 seeds in all"),
         (lambda: Board.parse("4,4/0/4/4 S"), "2 pits but North has 1"),
         (lambda: Board.parse("4,4,4,4,4,4/0/4,4,4,4,4,4/0"), "S or N"),
         (lambda: Board.from_cells([5, -1, 2, 2]), "not -1"),
