@@ -172,6 +172,17 @@ def test_starts_are_distributed_as_random_openings_are():
     )
 
 
+@pytest.mark.parametrize("payoff", ["outcome", "margin"])
+@pytest.mark.parametrize("agent", ["random", "greedy"])
+def test_asking_only_where_it_matters_changes_no_value(agent, payoff):
+    graph = GameGraph(Rules(3, 3))
+    gains = (graph.values(None, agent, payoff) - graph.values(agent, None, payoff)) / 2
+    starts = Positions.openings(40, graph.rules, 2, seed=0)
+    assert exploitability(agent, graph.rules, 0, payoff).value == pytest.approx(gains[0])
+    found = exploitability(agent, starts=starts, payoff=payoff)
+    assert found.value == pytest.approx(gains[graph.index(starts)].mean())
+
+
 def test_an_array_plays_as_its_agent_does():
     graph = GameGraph(TINY)
     table = graph.probabilities("greedy")

@@ -15,6 +15,7 @@ from kalah_env.engine.batch import Ints
 from kalah_env.usage import count_search
 
 _NEGLIGIBLE = 1e-12
+_SAMPLE = 256
 
 
 class Weakness(NamedTuple):
@@ -50,11 +51,12 @@ class WorstCase:
     """A policy against its best response, in games from `sowings` after the graph's starts."""
 
     def __init__(self, graph: GameGraph, policy: Policy, sowings: int, payoff: str) -> None:
-        self.graph, self.policy = graph, policy
+        self.graph, self.policy, self._payoff = graph, policy, payoff
         self._starts, self._weights = graph._start_chances(sowings)
         self._perfect = graph._perfect_play(payoff)
         self._chances = np.zeros(graph._listing.successors.shape)
         self._actions = self._perfect.actions.copy()
+        self._scratch = np.empty(len(graph))  # Fresh memory of this size is slow to get.
         self._games: dict[int, passes.Game] = {}
 
     @property
@@ -66,7 +68,8 @@ class WorstCase:
         """What the policy can expect in `seat`."""
         listing, met = self.graph._listing, self._explore(seat, progress)
         self._games[seat] = listing.successors, listing.player, met, self._chances, 2 >> seat
-        values = self._perfect.values.astype(np.float64)
+        values = self._scratch
+        values[:] = self._perfect.values
         passes.back_up(*self._games[seat], values, self._actions)
         return (1 - 2 * seat) * float(values[self._starts] @ self._weights) + 0.0  # No "-0.0".
 
@@ -89,10 +92,11 @@ class WorstCase:
 
     def _turns(self, seat: int) -> tuple[Ints, Doubles]:
         """The policy's turns in games against the response, and the chance of each."""
-        reach, met = np.zeros(len(self.graph)), self._games[seat][2]
+        reach = self._scratch
+        reach[:] = 0
         reach[self._starts] = self._weights
         passes.flow(*self._games[seat], self._actions, reach)
-        turns = met[(reach[met] > 0) & (self.graph._listing.player[met] == seat)]
+        turns = np.flatnonzero((reach > 0) & (self.graph._listing.player == seat))
         return turns, reach[turns]
 
     def _explore(self, seat: int, progress: bool) -> Ints:
@@ -105,5 +109,19 @@ class WorstCase:
         with progress_bar("Asking", None, progress, unit=" positions", unit_scale=True) as bar:
             while count := passes.explore(*known, waiting, met, questions):
                 graph._ask(self.policy, questions[:count], self._chances, bar.update)
+                if count >= _SAMPLE and self._meets_nearly_all(questions[:_SAMPLE]):
+                    at_risk = self._perfect.at_risk & (1 << seat) > 0
+                    rest = np.flatnonzero(at_risk & ~met & (listing.player == seat))
+                    graph._ask(self.policy, rest, self._chances, bar.update)
+                    met = at_risk
+                    break
         self.policy.confirm()
         return np.flatnonzero(met)
+
+    def _meets_nearly_all(self, turns: Ints) -> bool:
+        """Whether asking everywhere is quicker than finding out where it is needed.
+
+        It is if every move has a chance, unless lines end early because the outcome is settled.
+        """
+        is_legal = self.graph._listing.successors[turns] >= 0
+        return self._payoff == "margin" and np.array_equal(self._chances[turns] > 0, is_legal)

@@ -210,7 +210,7 @@ class GameGraph:
     ) -> None:
         for first in range(0, turns.size, _POSITIONS_AT_ONCE):
             part = turns[first : first + _POSITIONS_AT_ONCE]
-            chances[part] = policy(self._listing.positions(part))
+            passes.store_rows(policy(self._listing.positions(part)), part, chances)
             advance(part.size)
 
     def _start_chances(self, starts: int | Boards) -> tuple[Ints, Doubles]:

@@ -149,3 +149,11 @@ def explore(
                     waiting[child] = True
         waiting[game] = False
     return count
+
+
+@kernel
+def store_rows(rows: Doubles, games: Ints, chances: Doubles) -> None:
+    """`chances[games] = rows`, several times faster."""
+    for row, game in enumerate(games):
+        for pit in range(rows.shape[1]):
+            chances[game, pit] = rows[row, pit]
