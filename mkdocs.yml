@@ -20,6 +20,7 @@ nav:
       - docs/datasets.md
   - Benchmark:
       - docs/evaluation.md
+      - docs/exploitability.md
       - docs/benchmark.md
       - docs/tournaments.md
       - docs/proofs.md

@@ -331,6 +331,14 @@ def test_the_lower_bound_keeps_to_its_budget_and_its_seed():
     assert first.best_response.act(TRAP) == first.best_response.act(TRAP.swapped()) == 4
 
 
+def test_the_adversary_is_a_fixed_yardstick():
+    """Benchmark results rest on its games. Against this policy, none of its sums is rounded."""
+    bound = exploitability(
+        lambda board: board.legal_actions[-1], payoff="margin", exact=False, games=6, budget=12_000
+    )
+    assert bound.match.margins.tolist() == [-28, -30, -20, -30, -32, -24]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("capture", ["empty", "standard"])
 @pytest.mark.parametrize("size", [(2, 30), (3, 6), (4, 3), (5, 1), (6, 1)])
