@@ -1,6 +1,8 @@
 """The `eval` command."""
 
-from typing import Any, cast
+from typing import Annotated, Any, cast
+
+from cyclopts import Parameter
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
@@ -17,7 +19,7 @@ def evaluate(
     positions: int | None = None,
     split: str = "test",
     hold: bool = False,
-    exploitability: bool | None = None,
+    exploitability: Annotated[bool | None, Parameter(negative="--no-exploitability")] = None,
     value: str | None = None,
     seed: Seed = 0,
     against: tuple[str, ...] = (),

@@ -180,3 +180,10 @@ def test_a_grader_goes_on_when_there_is_no_exploitability(tmp_path):
         assert "exploitability" not in Grader(tmp_path / "a", TINY, games=0).log(Boasting(), 0)
     with pytest.raises(ValueError, match="too large"):
         Grader(tmp_path / "b", games=0, exploitability_every=1).log("random", 0)
+
+
+def test_the_eval_command_can_leave_out_the_exploitability(kalah):
+    words = "eval", "greedy", "--games", 0, "--pits", 3, "--seeds", 2, "--json"
+    assert json.loads(kalah(*words)[1])["exploitability"]["exact"] is True
+    assert json.loads(kalah(*words, "--no-exploitability")[1])["exploitability"] is None
+    assert "unknown value" in kalah(*words, "--value", "seeds")[2]
