@@ -32,6 +32,7 @@ _GAMES: dict[str, dict[str, Any]] = {
         "stages": "the middle game and the endgame only",
     },
 }
+_VERSIONS: dict[int, dict[str, Any]] = {1: {}, 2: {"sowings": 200_000}}
 # What a checksum covers. These lists never change, or all stored results would be refused.
 _DEFINING = (
     *("name", "sowings", "stages", "simulations"),
@@ -135,7 +136,7 @@ class Task:
 TASKS: Mapping[str, Task] = MappingProxyType(
     {
         f"{game}-v{version}": Task(f"{game}-v{version}", **(definition | changes))
-        for version, changes in ((1, {}), (2, {"sowings": 200_000}))
+        for version, changes in _VERSIONS.items()
         for game, definition in _GAMES.items()
     }
 )
