@@ -159,7 +159,7 @@ class Kalah(pgx.Env):  # type: ignore[misc]
     def step(self, state: State, action: Array | int, key: Array | None = None) -> State:
         """The state after one sowing. A finished game stays as it is, and pays nothing."""
         if self._counted:
-            _report(count_sowings, ~state.terminated)
+            state = _counted(count_sowings, state)
         return self._step(state, action, key)
 
     def _step(self, state: State, action: Array | int, key: Array | None) -> State:
@@ -195,7 +195,7 @@ class Kalah(pgx.Env):  # type: ignore[misc]
 
     def root(self, apply: Apply, params: Any, states: State) -> Any:
         """The `root` for mctx's policies, in a batch of `states`. `apply` is as below."""
-        logits, value = _judged(apply, params, states)
+        logits, value = _judged(apply, params, _for_search(states))
         return mctx.RootFnOutput(prior_logits=logits, value=value, embedding=states)
 
     def recurrent_fn(self, apply: Apply) -> Callable[..., Any]:
@@ -209,13 +209,12 @@ class Kalah(pgx.Env):  # type: ignore[misc]
         """
 
         def expand(params: Any, key: Array, actions: Array, states: State) -> tuple[Any, State]:
+            states = _for_search(states)
             if self._counted:
-                _report(count_simulated, ~states.terminated)
+                states = _counted(count_simulated, states)
             else:  # This runs only while JAX traces, but it shows that a model was used.
                 count_search("mctx", len(actions))
-            # A search's rewards leave out the stores so far, which a game's first step would pay.
-            begun = states.replace(_step_count=states._step_count + 1)
-            after = jax.vmap(self._step, (0, 0, None))(begun, actions, None)
+            after = jax.vmap(self._step, (0, 0, None))(states, actions, None)
             logits, value = _judged(apply, params, after)
             sign = jnp.where(after.current_player == states.current_player, 1.0, -1.0)
             output = mctx.RecurrentFnOutput(
@@ -262,6 +261,21 @@ def _same(arrays: Any) -> Any:
     return arrays
 
 
+def _for_search(states: State) -> State:
+    """The games as ones under way, so that a search's rewards leave out the stores so far.
+
+    `auto_reset` leaves `terminated` set in a game that it has just restarted. That is undone.
+    """
+    own_row = jnp.stack(states._cells[: len(states._cells) // 2 - 1])
+    is_new = (states._step_count == 0) & own_row.any(0)
+    under_way: State = states.replace(
+        terminated=states.terminated & ~is_new,
+        truncated=states.truncated & ~is_new,
+        _step_count=jnp.maximum(states._step_count, 1),
+    )
+    return under_way
+
+
 def _judged(apply: Apply, params: Any, states: State) -> tuple[Array, Array]:
     """The model's answer, with no chance for empty pits and no value in finished games."""
     logits, value = map(jnp.float32, apply(params, states.observation)[:2])
@@ -270,13 +284,15 @@ def _judged(apply: Apply, params: Any, states: State) -> tuple[Array, Array]:
     return logits, jnp.where(states.terminated, 0.0, value.reshape(states.terminated.shape))
 
 
-def _report(counter: Callable[[int], None], moved: Array) -> None:
-    """Add the games that `moved` to a counter: once for a batch, even under `vmap`."""
+def _counted(counter: Callable[[int], None], state: State) -> State:
+    """`state`, once its unfinished games are added to a counter: in one call, even under `vmap`."""
 
     @jax.custom_batching.custom_vmap
-    def report(moved: Array) -> Array:
-        jax.debug.callback(lambda games: counter(int(np.sum(games))), moved)
-        return moved
+    def report(over: Array) -> Array:
+        jax.debug.callback(lambda games: counter(int(np.sum(games))), ~over)
+        return over
 
-    report.def_vmap(lambda size, is_batched, moved: (report(moved), True))
-    report(moved)
+    report.def_vmap(lambda size, is_batched, over: (report(over), True))
+    # Older JAX drops the call unless its result is used.
+    same: State = state.replace(terminated=report(state.terminated))
+    return same

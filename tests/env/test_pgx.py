@@ -167,6 +167,22 @@ def test_with_exact_values_mctx_never_blunders_but_with_a_discount_of_minus_one_
     assert blunders(False) > len(boards) / 100
 
 
+def test_a_game_that_auto_reset_has_restarted_is_searched_as_a_new_one():
+    env, last_move = Kalah(2, 2), Board.parse("0,1/3/1,0/3 S")
+
+    def apply(params, observations):
+        return observations[:, :2], observations[:, 0]
+
+    @jax.jit
+    def search(states):
+        states = jax.vmap(auto_reset(env.step, env.init))(states, jnp.int32([1]), keys(1))
+        root = env.root(apply, None, states)
+        output, _ = env.recurrent_fn(apply)(None, None, jnp.int32([0]), root.embedding)
+        return states.terminated, root.value, output.discount
+
+    assert [part.item() for part in search(states_of(env, [last_move]))] == [True, 2, 1]
+
+
 def test_an_uncounted_search_still_shows_that_a_model_was_used():
     env = Kalah(2, 2)
     expand = env.recurrent_fn(lambda _, seen: (seen[:, :2], seen[:, 0]))
