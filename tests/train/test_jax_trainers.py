@@ -10,9 +10,9 @@ import pytest
 from jax.tree_util import Partial
 
 from kalah_agents import TreeSearch, encode, make_agent
-from kalah_env import Positions, Rules
+from kalah_env import Positions, Rules, counting
 from kalah_train import Trainer, train
-from tests.reference import scattered_boards
+from tests.reference import ROOT, scattered_boards
 
 RULES = Rules(3, 2)
 POSITIONS = Positions.openings(37, RULES, (0, 8), seed=0)
@@ -113,3 +113,16 @@ def test_weights_that_are_hidden_in_a_closure_are_asked_for(tmp_path):
 
     with pytest.raises(TypeError, match=r"Partial\(apply, params\)"):
         train(Hidden, tmp_path, steps=1, pits=3, seeds=2)
+
+
+@pytest.mark.slow
+def test_the_mctx_example_learns_and_all_its_moves_are_counted(tmp_path, brief, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    with counting() as used:
+        run = train(
+            "gumbel_alphazero:GumbelZero", tmp_path, steps=40_000, pits=4, seeds=3, evaluations=1
+        )
+    first, last = (row["blunder_rate"] for row in run.metrics)
+    assert last < first / 2
+    assert run.metrics[-1]["sowings"] == run.steps
+    assert used.simulated > 4 * run.steps
