@@ -13,7 +13,7 @@ from kalah_train.study.summary import cell
 CLASS_WORDS = {
     BARE: "bare",
     POLICY: "as a policy",
-    LOOKAHEAD: "with one look ahead",
+    LOOKAHEAD: "with one look",
     SEARCH: "with search",
     UNLIMITED: "with a search of its own",
 }
