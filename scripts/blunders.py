@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter, StrMethodFormatter
 
 from kalah_agents import read_metrics
 
@@ -16,8 +16,9 @@ for run in runs:
     seconds, rates = ([row[key] for row in rows] for key in ("cpu_seconds", "blunder_rate"))
     axes.plot(seconds, rates, marker=".", label=Path(run).name)
 axes.set_ylim(0)
-axes.xaxis.set_major_formatter(ScalarFormatter())
-axes.yaxis.set_major_formatter(PercentFormatter(1))
+axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
 axes.grid(alpha=0.3)
 axes.legend()
 figure.savefig(picture, dpi=110)

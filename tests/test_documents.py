@@ -45,7 +45,8 @@ def parse(arguments):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize(
-    "page", pages_with("python", slow=("training", "td", "proofs", "benchmark"))
+    "page",
+    pages_with("python", slow=("training", "selfplay", "td", "proofs", "benchmark", "frameworks")),
 )
 def test_code_runs_and_commands_parse(page, tmp_path, monkeypatch):
     from kalah_train import PPOConfig
@@ -102,6 +103,10 @@ def test_the_readmes_example_plays_a_game_to_its_end():
     assert names["env"].unwrapped.board.is_over
 
 
-def test_the_torch_example_learns():
-    policy = runpy.run_path(str(ROOT / "examples/torch_selfplay.py"))["train"]()
-    assert play_match(policy, "random", 200).score > 0.8
+@pytest.mark.parametrize(
+    ("updates", "opponent", "least"),
+    [(40, "random", 0.7), pytest.param(1200, "minimax:depth=2", 0.6, marks=pytest.mark.slow)],
+)
+def test_the_pettingzoo_example_learns(updates, opponent, least):
+    policy = runpy.run_path(str(ROOT / "examples/pettingzoo_selfplay.py"))["train"](updates)
+    assert play_match(policy, opponent, 400).score > least

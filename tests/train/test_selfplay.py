@@ -1,5 +1,6 @@
 """The `selfplay` trainer."""
 
+import shutil
 import signal
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from kalah_cli import train as train_command
 from kalah_env import Board, Positions, Rules, Usage, counting
 from kalah_train import SelfPlay, SelfPlayConfig, train
 from kalah_train.algorithms.selfplay import rollout
+from tests.reference import DATA
 from tests.train.test_runs import TINY, checkpoint
 
 POOL = {"opponent": "pool", "pool_draw": "hard", "pool_size": 2, "snapshot_every": 2}
@@ -84,6 +86,13 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     train("selfplay", tmp_path / "cut", resume=True)
     models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("whole", "cut")]
     torch.testing.assert_close(*models, rtol=0, atol=0)
+
+
+def test_a_stored_run_resumes(tmp_path):
+    folder = shutil.copytree(DATA / "selfplay-run-v3", tmp_path / "run")
+    run = train("selfplay", folder, resume=True, steps=320)
+    assert [row["steps"] for row in run.metrics] == [0, 192, 320]
+    assert make_agent(run).network.has_values
 
 
 def test_a_strong_magnet_holds_the_policy():

@@ -9,4 +9,4 @@ def frozen_copy(module: nn.Module) -> nn.Module:
     # An SB3 policy also holds its optimizer, and its last distribution, which cannot be copied.
     last = getattr(getattr(module, "action_dist", None), "distribution", None)
     left_out = {id(part): None for part in (getattr(module, "optimizer", None), last)}
-    return copy.deepcopy(module, left_out).requires_grad_(False).eval()
+    return copy.deepcopy(module, left_out).requires_grad_(False)

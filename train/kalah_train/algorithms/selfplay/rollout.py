@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from kalah_agents.models.model import outputs_of
 from kalah_env import BatchEnv, Positions, TorchBatchEnv
 from kalah_env.envs.batch import Step
 from kalah_train.algorithms.selfplay.config import SelfPlayConfig
@@ -62,7 +63,7 @@ def judge(network: nn.Module, observation: Tensor) -> tuple[Tensor, Tensor, Tens
 
     A network with no action values has its value for each action, which makes this plain PPO.
     """
-    logits, value, *others = network(observation)
+    logits, value, *others = outputs_of(network(observation))
     pits, value = logits.shape[1], value.reshape(-1)
     is_empty = observation[:, :pits].T.contiguous() == 0
     log_policy = logits.T.contiguous().masked_fill(is_empty, _ILLEGAL_LOGIT).log_softmax(0)

@@ -98,7 +98,7 @@ class SelfPlay(ValuedTrainer):
 
     def _play(self) -> Samples:
         snapshots = list(self.pool.mix()) if len(self.pool) else []
-        networks = [self.pool.module(snapshot) for snapshot in snapshots]
+        networks = [self.pool.module(snapshot).eval() for snapshot in snapshots]
         learner = self._module.eval()
         if self.cluster and self.device.type != "cpu":  # An actor may have no GPU.
             learner, *networks = (copy.deepcopy(each).cpu() for each in (learner, *networks))
