@@ -9,13 +9,16 @@ watch: [README.md, CONTRIBUTING.md, examples, notebooks]
 nav:
   - Start:
       - Home: README.md
+      - docs/tutorial.md
       - docs/rules.md
       - docs/agents.md
   - Train:
       - docs/environments.md
       - docs/training.md
+      - docs/selfplay.md
       - docs/td.md
       - docs/extending.md
+      - docs/frameworks.md
       - docs/sweeps.md
       - docs/datasets.md
   - Benchmark:
@@ -32,6 +35,9 @@ nav:
           - notebooks/*.ipynb
   - Reference:
       - docs/glossary.md
+      - docs/performance.md
+      - docs/speed.md
+      - docs/records.md
       - docs/*.md
       - Commands: api/commands.md
       - Python API:
