@@ -22,7 +22,7 @@ PACKAGES = {
     "kalah_agents": "Agents, searches, the solver, and everything that measures an agent.",
     "kalah_train": "Trainers, sweeps and the benchmark.",
 }
-MODULES = ("kalah_env.kalah_v0", "kalah_agents.statistics")
+MODULES = ("kalah_env.kalah_v0", "kalah_env.openspiel", "kalah_env.pgx", "kalah_agents.statistics")
 
 
 class Page(File):
