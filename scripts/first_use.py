@@ -5,11 +5,13 @@ that they take beyond the second time. Give the folder of another release to com
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+ROUNDS = 3
 COMMANDS = (
     "train td --steps 20000 --threads 1 --out {out}",
     "match minimax:depth=4 random --games 100",
@@ -33,18 +35,21 @@ def cpu_seconds(command: str, checkout: Path, folder: str) -> float:
     return sum(after[2:4]) - sum(before[2:4])  # The children's user and system time.
 
 
-def measure(checkout: Path) -> None:
-    """Print each command's two times, and the wait."""
-    with tempfile.TemporaryDirectory() as folder:
-        first, second = (
-            [cpu_seconds(command.format(out=out), checkout, folder) for command in COMMANDS]
-            for out in ("first", "second")
-        )
-    print(f"{checkout}: {sum(first) - sum(second):.1f} s of compiling")
-    for command, cold, warm in zip(COMMANDS, first, second, strict=True):
-        print(f"  kalah {command.split()[0]}: {cold:.1f} s at first, then {warm:.1f} s")
+def main(checkouts: list[Path]) -> None:
+    """Print the waits. The checkouts take turns, as a machine's speed can drift."""
+    waits: dict[Path, list[float]] = {checkout: [] for checkout in checkouts}
+    for _ in range(ROUNDS):
+        for checkout in checkouts:
+            with tempfile.TemporaryDirectory() as folder:
+                first, second = (
+                    sum(cpu_seconds(each.format(out=out), checkout, folder) for each in COMMANDS)
+                    for out in ("first", "second")
+                )
+            waits[checkout].append(first - second)
+            print(f"{checkout}: {first:.1f} s at first, then {second:.1f} s", flush=True)
+    for checkout, seconds in waits.items():
+        print(f"{checkout}: the median wait is {statistics.median(seconds):.1f} s")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or [Path(__file__).parents[1]]:
-        measure(Path(name).resolve())
+    main([Path(name).resolve() for name in sys.argv[1:] or [Path(__file__).parents[1]]])
