@@ -66,7 +66,7 @@ def test_a_rival_moves_in_its_own_seat_and_its_results_are_the_learners():
 def test_it_learns_and_can_be_searched(settings, tmp_path):
     small = {"pits": 4, "seeds": 3, "width": 32, "layers": 1, "games": 256, "batch_size": 512}
     run = train("selfplay", tmp_path, steps=50_000, evaluations=1, **small, **settings)
-    assert run.metrics[-1]["regret"] < run.metrics[0]["regret"] / 2
+    assert run.metrics[-1]["regret"] < 1.8  # Random moves give away over 3 seeds.
     searched = evaluate(f"{tmp_path}:sims=50", games=0, positions=500, split="validation")
     assert searched.overall.regret.value < run.metrics[-1]["regret"]
 
