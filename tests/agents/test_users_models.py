@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
+from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 from torch.distributions import Categorical
 
@@ -18,6 +19,7 @@ from kalah_agents import AgentError, Encoder, SearchSettings, TreeSearch, make_a
 from kalah_agents.jobs.travel import unpacked
 from kalah_agents.jobs.workers import Workers
 from kalah_env import Board, KalahVecEnv, Positions, Rules
+from tests.reference import ROOT
 
 POSITIONS = Positions.openings(50, sowings=(0, 25), seed=0)
 SEEN, MASK = torch.from_numpy(POSITIONS.observation), torch.from_numpy(POSITIONS.action_mask)
@@ -65,6 +67,14 @@ def test_an_sb3_model_with_a_compiled_policy_plays():
     expected = moves(model)
     model.policy = torch.compile(model.policy)
     assert moves(model) == moves(model.policy) == expected
+
+
+def test_a_bare_policy_needs_its_statistics_as_the_manual_warns():
+    env = VecNormalize(KalahVecEnv(2))
+    env.obs_rms.update(POSITIONS.observation)
+    model = MaskablePPO("MlpPolicy", env, seed=0)
+    assert moves(model.policy, normalize=env) == moves(model) != moves(model.policy)
+    assert "not `model.policy`" in (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

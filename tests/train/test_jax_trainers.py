@@ -1,8 +1,10 @@
 """JAX functions are agents and models, and a trainer keeps pytrees."""
 
 import functools
+import pickle
 from dataclasses import dataclass
 
+import cloudpickle
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -40,6 +42,8 @@ def test_a_jax_function_is_an_agent_and_a_model(bind):
     function = bind({"weights": jnp.asarray(WEIGHTS)})
     best = np.where(POSITIONS.action_mask, in_numpy(POSITIONS)[0], -np.inf).argmax(1)
     assert make_agent(function).act_batch(POSITIONS).tolist() == best.tolist()
+    travelled = pickle.loads(cloudpickle.dumps(make_agent(function)))
+    assert travelled.act_batch(POSITIONS).tolist() == best.tolist()
     theirs, ours = (TreeSearch(m, 9, "margin").search(POSITIONS) for m in (function, in_numpy))
     np.testing.assert_array_equal(theirs.action_values, ours.action_values)
 
