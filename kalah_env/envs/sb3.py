@@ -34,8 +34,9 @@ class KalahVecEnv(VecEnv):
         infos: What a game that goes on reports. "empty" is a new empty dict. "shared" is one
             read-only empty mapping for all, which is fastest but fails with wrappers that write
             to it. "full" is all that `DummyVecEnv` reports, in `reset_infos` too.
-        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move,
-        allow_pickle: As in `kalah_env.envs.single.KalahGymEnv`.
+
+    The other arguments are those of `gymnasium.make("kalah_env:Kalah-v0")`, which the manual's page
+    on environments explains.
 
     >>> envs = KalahVecEnv(8, opponent="random", opening_sowings=(0, 8))
     >>> envs.reset().shape, envs.action_masks().shape
