@@ -415,7 +415,7 @@ def test_a_game_in_a_partly_run_untrusted_notebook_survives_a_reload(lab, tmp_pa
 @slow
 def test_a_saved_notebook_on_a_new_kernel_shows_no_error(lab, tmp_path):
     long_work = (
-        "from kalah_agents.reporting.progress import progress_bar\n"
+        "from kalah_env.progress import progress_bar\n"
         "import os, time\n"
         "with progress_bar('Proving', None) as bar:\n"
         "    while not os.path.exists('go'):\n"

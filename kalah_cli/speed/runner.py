@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_cli.speed import accelerators
 from kalah_cli.speed import workloads as ours
 from kalah_cli.speed.workloads import Workload
+from kalah_env.progress import progress_bar
 
 PARTS = ("envs", "learner", "search", "sizes", "solver", "torch", "jax", "accelerator")
 

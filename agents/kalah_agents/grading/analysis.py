@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.solver.perfect import shared_solver
 from kalah_agents.solver.solver import Solver
 from kalah_env import Board, GameRecord
+from kalah_env.progress import progress_bar
 from kalah_env.record import RecordLike, as_record
 from kalah_env.rules import SIDES
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.agent import Agent
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.statistics import Estimate, positive_mean, rate
 from kalah_agents.suites.suite import ILLEGAL, STAGES, SolvedPositions
 from kalah_env import Board
 from kalah_env.engine.batch import Bools, Ints
+from kalah_env.progress import progress_bar
 
 _POSITIONS_AT_ONCE = 100
 _LEAST_MARGINS = {

@@ -17,7 +17,6 @@ from kalah_agents.matches.games import pair_count
 from kalah_agents.matches.ladder import Ladder
 from kalah_agents.matches.match import rules_of
 from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.solver import Solver
 from kalah_agents.solver.storage import table_seeds_within
 from kalah_agents.suites.sampling import sample_boards
@@ -25,6 +24,7 @@ from kalah_agents.suites.suite import SolvedPositions, Suite, suite_and_rules, s
 from kalah_env import Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike, write_atomically
+from kalah_env.progress import progress_bar
 
 Metrics = dict[str, float]
 

@@ -15,12 +15,12 @@ from kalah_agents.agent import Agent, Doubles
 from kalah_agents.graph.outlook import outlook, seeds_in_play
 from kalah_agents.graph.policy import chances_of
 from kalah_agents.matches.games import PlayedGames, play_pairs
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.storage import SOLVER
 from kalah_env import Positions, Rules
 from kalah_env.engine.batch import PLAYER, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import kernel
+from kalah_env.progress import progress_bar
 from kalah_env.usage import count_search
 
 MAX_WIDTH = 1024

@@ -9,9 +9,9 @@ from kalah_agents.graph import passes
 from kalah_agents.graph.game import GameGraph
 from kalah_agents.graph.listing import Counts
 from kalah_agents.graph.policy import Policy
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board, Positions
 from kalah_env.engine.batch import Ints
+from kalah_env.progress import progress_bar
 from kalah_env.usage import count_search
 
 _NEGLIGIBLE = 1e-12

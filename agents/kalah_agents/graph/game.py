@@ -12,11 +12,11 @@ from kalah_agents.graph import passes
 from kalah_agents.graph.listing import Counts, Indices, Listing, list_positions
 from kalah_agents.graph.policy import Policy, checked_chances
 from kalah_agents.loading.spec import AgentLike, make_agent
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Ints
 from kalah_env.positions import MAX_OPENING_SOWINGS
+from kalah_env.progress import progress_bar
 from kalah_env.usage import count_oracle, count_simulated
 
 Payoff = Literal["outcome", "margin"]

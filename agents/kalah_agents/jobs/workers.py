@@ -13,8 +13,8 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from kalah_agents.jobs.process import Lost, WorkerProcess
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env.checks import positive_number, whole_number
+from kalah_env.progress import progress_bar
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -16,12 +16,12 @@ from kalah_agents.matches.games import (
     pair_count,
     play_pairs,
 )
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.statistics import Estimate, evidence_units, paired_score
 from kalah_env import GameRecord, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import Ints
+from kalah_env.progress import progress_bar
 from kalah_env.rules import rules_or_default, seated
 
 MATCH_COLUMNS = ("opponent", "score [95% interval]", "W-D-L", "as South", "as North", "distinct")

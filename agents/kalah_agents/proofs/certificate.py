@@ -12,13 +12,13 @@ from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
 from kalah_agents.proofs.strategy import LEAST_MARGIN, Strategy
 from kalah_agents.proofs.walk import BYTES_PER_POSITION, Walk, only, walk
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
 from kalah_agents.search.minimax import minimax_values
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Bools, Ints
+from kalah_env.progress import progress_bar
 from kalah_env.rules import SIDES, seat_number, seated
 
 MAX_BUDGET = 50_000_000

@@ -8,7 +8,6 @@ import numpy as np
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches.match import rules_of
 from kalah_agents.proofs.certificate import certify
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.statistics import Estimate, rate
 from kalah_agents.suites.suite import SolvedPositions, Suite, split_name, suite_and_rules, suite_for
@@ -16,6 +15,7 @@ from kalah_env import Board, Rules
 from kalah_env.checks import whole_number
 from kalah_env.engine.batch import OTHER_STORE, OWN_STORE
 from kalah_env.files import PathLike
+from kalah_env.progress import progress_bar
 
 MAX_STARTS = 10_000
 _MOST_BANKED = 1 / 4

@@ -6,10 +6,10 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env import Board, Rules
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike, check_version, read_json, write_atomically
+from kalah_env.progress import progress_bar
 from kalah_env.rules import SIDES, seat_number
 
 STRATEGY_VERSION = 1

@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.solver.solver import Solver
 from kalah_env import Board, Rules
+from kalah_env.progress import progress_bar
 
 BOOK_VERSION = 1
 _SHIPPED = Path(__file__).parents[1] / "data"

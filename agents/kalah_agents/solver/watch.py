@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from kalah_agents.reporting.progress import progress_bar
+from kalah_env.progress import progress_bar
 
 Report = Callable[[str, float | None], object]
 

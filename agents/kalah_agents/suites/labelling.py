@@ -22,7 +22,6 @@ from numpy.typing import NDArray
 
 from kalah_agents.jobs.folder import ResultFolder
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.suites.dataset import (
     DATASET_VERSION,
     HEADER_FILE,
@@ -43,6 +42,7 @@ from kalah_agents.suites.suite import STAGES, Suite, shipped_suites, suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import optional_number, optional_seed
 from kalah_env.files import PathLike, replacing
+from kalah_env.progress import progress_bar
 from kalah_env.rules import rules_or_default
 
 MAX_COUNT = 100_000_000

@@ -8,7 +8,6 @@ import numpy as np
 
 from kalah_agents.agent import Agent, RandomAgent
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.search.minimax import MinimaxAgent, minimax_values
 from kalah_agents.solver.perfect import shared_solver
 from kalah_agents.solver.watch import watched
@@ -17,6 +16,7 @@ from kalah_env import Board, Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.engine.batch import OTHER_STORE, OWN_STORE, Ints
 from kalah_env.positions import draw_key, positions_of
+from kalah_env.progress import progress_bar
 from kalah_env.rules import MAX_SEEDS, rules_or_default
 
 MAX_POSITIONS = 500_000

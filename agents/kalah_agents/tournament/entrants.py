@@ -72,7 +72,7 @@ class Gate(NamedTuple):
     travels: bool
     remote: bool
     timed: bool
-    restricts: bool
+    restricts: bool = False
 
     def enter(self, agents: Iterable[AgentLike] | Mapping[str, AgentLike]) -> list[Entrant]:
         """An entrant for each of `agents`. A bot that fails to be built gets a `fault`."""

@@ -11,7 +11,6 @@ from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike, is_built_in
 from kalah_agents.matches.games import Openings
-from kalah_agents.reporting.progress import progress_bar
 from kalah_agents.suites.suite import Suite
 from kalah_agents.tournament import ledger as stored
 from kalah_agents.tournament.entrants import Gate
@@ -24,6 +23,7 @@ from kalah_agents.tournament.standings import Standings, standings_of
 from kalah_agents.tournament.tasks import Games, Grading, blame, derived_seed, perform
 from kalah_env import Rules
 from kalah_env.files import PathLike
+from kalah_env.progress import progress_bar
 from kalah_env.rules import rules_or_default
 
 _PAIRS_PER_TASK = 10

@@ -28,9 +28,9 @@ from kalah_agents.loading.spec import make_agent
 from kalah_agents.loading.user_weights import probe_moves, refuse_other_moves, user_agent
 from kalah_agents.models.weights import USER, WEIGHTS_FILE
 from kalah_agents.reporting.plots import plot_learning_curves, save_figure
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
+from kalah_env.progress import progress_bar
 from kalah_train.runs import process
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder

@@ -13,8 +13,8 @@ from kalah_agents.agent import BOT_FAULTS
 from kalah_agents.jobs.journal import Row
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.imports import dumps_by_value
-from kalah_agents.reporting.progress import progress_bar
 from kalah_env.files import write_atomically
+from kalah_env.progress import progress_bar
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.meter import Meter
 
