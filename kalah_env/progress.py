@@ -1,9 +1,17 @@
 """Progress bars: on standard error, or in the output of a notebook's cell."""
 
 import sys
+import threading
 from typing import Any
 
 from tqdm import tqdm
+
+
+class _Bar(tqdm):  # type: ignore[misc]
+    """Without tqdm's lock between processes, which Python 3.14 reports as leaked after a kill."""
+
+
+_Bar.set_lock(threading.RLock())
 
 
 def progress_bar(label: str, total: float | None, show: bool = True, **options: Any) -> Any:
@@ -12,7 +20,7 @@ def progress_bar(label: str, total: float | None, show: bool = True, **options: 
     options = {"delay": 1, "mininterval": interval} | options
     if _in_notebook():
         options |= {"file": _CellLine(), "position": 0}
-    return tqdm(desc=label, total=total, disable=not show, leave=False, **options)
+    return _Bar(desc=label, total=total, disable=not show, leave=False, **options)
 
 
 def is_watched() -> bool:

@@ -198,4 +198,4 @@ def test_copies_of_one_model_are_handed_in_twice_and_missing_values_are_said(tmp
     result = run_benchmark(
         "kalah-4x3-v1", None, tmp_path / "out", agents=[run, "greedy"], **options
     )
-    assert "no figures with search, as these give no values: greedy" in str(result)
+    assert "no figures with search, as these runs do not fit that class: greedy" in str(result)

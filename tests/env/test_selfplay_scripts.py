@@ -3,6 +3,7 @@
 import base64
 import json
 import zipfile
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -119,7 +120,8 @@ def test_the_ppo_trainer_says_how_to_meet_a_zip(model, tmp_path):
 
 def test_a_model_that_has_learnt_reaches_workers(model):
     model.learn(64)  # It is left holding a tensor of its last update.
-    envs = SubprocVecEnv([lambda: gymnasium.make(NAME, seat="north")] * 2, "fork")
+    # A fork can crash once another test has started JAX's threads.
+    envs = SubprocVecEnv([partial(gymnasium.make, NAME, seat="north")] * 2, "spawn")
     try:
         envs.env_method("set_opponent", make_agent(model))
         assert first_observation(envs) == first_observation(VIEWS["sb3"](opponent=model, seat=1))

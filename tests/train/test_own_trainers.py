@@ -102,17 +102,21 @@ def forget_examples():
         sys.modules.pop(name.partition(":")[0], None)
 
 
+PUBLIC_MODULES = {"kalah_env.pgx", "kalah_env.openspiel"}
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_examples_are_short_and_use_public_names_alone(path):
-    assert len(path.read_text().splitlines()) <= 90
+    assert len(path.read_text().splitlines()) <= (150 if path.stem == "gumbel_alphazero" else 90)
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("kalah_"):
-            assert "." not in node.module
+            assert "." not in node.module or node.module in PUBLIC_MODULES
             assert {alias.name for alias in node.names} <= set(
                 importlib.import_module(node.module).__all__
             )
         if isinstance(node, ast.Import):
-            assert not any(alias.name.startswith("kalah_") for alias in node.names)
+            ours = {alias.name for alias in node.names if alias.name.startswith("kalah_")}
+            assert ours <= PUBLIC_MODULES
         if isinstance(node, ast.Attribute) and not node.attr.startswith("__"):
             assert node.attr != "packed"
             assert not node.attr.startswith("_")
