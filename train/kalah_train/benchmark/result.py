@@ -167,7 +167,9 @@ class BenchmarkResult(Tabular):
         return [table for table in found if table.rows]
 
     def _chart(self, measure: str) -> Intervals | None:
-        entries, chart, own = self._entries(), {}, []
+        # Random play would stretch the axis until the methods could not be told apart.
+        entries = {name: e for name, e in self._entries().items() if e.trainer != REFERENCE}
+        chart, own = {}, []
         for agent_class in self.task.classes:
             for label, entry in tables.in_order(entries, self._column(agent_class, "")).items():
                 if found := charted(entry.runs, self._column(agent_class, measure)):

@@ -1,0 +1,76 @@
+"""Draw the picture on the benchmark's page, and print its tables, from the shipped baselines.
+
+python scripts/leaderboard.py
+"""
+
+from pathlib import Path
+
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from kalah_agents.reporting.paper import markdown
+from kalah_agents.reporting.plots import new_figure, save_figure
+from kalah_agents.reporting.tables import Table
+from kalah_train import TASKS, load_baselines
+from kalah_train.benchmark.overall import scores_of
+from kalah_train.benchmark.tables import HEADLINES, MEASURES, track_name
+from kalah_train.study.summary import cell
+
+PICTURE = Path(__file__).resolve().parents[1] / "docs/benchmark.png"
+SECOND = [task for task in TASKS.values() if task.version == 2]
+BASELINES = {task.name: load_baselines(task) for task in SECOND}
+TRAINED = ("selfplay", "ppo", "dqn", "td", "alphazero")
+MARKERS = {"policy": "o", "lookahead": "s"}
+PANELS = {
+    "kalah-4x3-v2": ("Kalah(4,3)", "Exact exploitability (a win is 1)"),
+    "kalah-6x4-v2": ("Kalah(6,4)", "Exploitability in seeds, lower bound"),
+}
+
+
+def draw() -> None:
+    figure, panels = new_figure(len(PANELS), 9, 4.2)
+    for panel, (task, (title, worst_case)) in zip(panels, PANELS.items(), strict=True):
+        for colour, name in enumerate(TRAINED):
+            for agent_class, marker in MARKERS.items():
+                entry = BASELINES[task][name]
+                if x := entry.estimate(f"test_{agent_class}_blunder_rate"):
+                    y = entry.estimate(f"test_{agent_class}_exploitability")
+                    bars = {"xerr": x.high - x.value, "yerr": y.high - y.value, "elinewidth": 0.6}
+                    panel.errorbar(x.value, y.value, fmt=marker, color=f"C{colour}", **bars)
+        panel.set(title=title, xlabel="Blunder rate", ylabel=worst_case)
+        panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    keys = {
+        f"{name} ({BASELINES[task][name].track})": Line2D([], [], color=f"C{colour}", linewidth=5)
+        for colour, name in enumerate(TRAINED)
+    }
+    for agent_class, marker in MARKERS.items():
+        keys[f"{agent_class} class"] = Line2D([], [], color="grey", marker=marker, linewidth=0)
+    figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, frameon=False)
+    save_figure(figure, PICTURE)
+
+
+def scores() -> Table:
+    rows = []
+    for name, entry in BASELINES[SECOND[0].name].items():
+        found = scores_of([BASELINES[task.name][name] for task in SECOND], SECOND, "test")
+        shown = {c: f"{e if name in TRAINED else e.value:z.1%}" for c, e in found.items()}
+        rows.append([name, track_name(entry), *(shown.get(c, "") for c in SECOND[0].classes)])
+    return Table("Score across the tasks", ["Method", "Track", *SECOND[0].classes], rows)
+
+
+def grades() -> Table:
+    columns = [(task, m, MEASURES[m][1]) for task in PANELS for m in HEADLINES]
+    rows = [
+        [name, agent_class]
+        + [cell(BASELINES[t][name].runs, f"test_{agent_class}_{m}", spec) for t, m, spec in columns]
+        for agent_class in MARKERS
+        for name in TRAINED
+        if BASELINES[SECOND[0].name][name].values(f"test_{agent_class}_regret")
+    ]
+    titles = [f"{PANELS[task][0]}: {MEASURES[measure][0]}" for task, measure, _ in columns]
+    return Table("Two tasks", ["Method", "Class", *titles], rows)
+
+
+if __name__ == "__main__":
+    draw()
+    print(markdown(scores()), markdown(grades()), sep="\n\n")
