@@ -38,13 +38,13 @@ def test_the_tasks_are_frozen():
 
 
 @pytest.mark.parametrize("task", SECOND)
-def test_every_baseline_has_counted_runs_of_its_best_trial(task, tmp_path):
+def test_every_baseline_has_ten_counted_runs_of_its_best_trial(task, tmp_path):
     tuning = json.loads((SHIPPED / "tuning.json").read_text())
     for name, (track, classes) in EXPECTED.items():
         result = result_of(name, task, tmp_path)
         entry, trials = result.entry, tuning["trials"][result.entry.trainer]
         assert (result.track, list(result.estimates())) == (track, classes)
-        assert entry.values("seed") == list(range(10 if task in SECOND[:2] else 5))
+        assert entry.values("seed") == list(range(10))
         assert [len(trial["regret"]) for trial in trials] == [2] * 12
         best = min(trials, key=lambda trial: fmean(trial["regret"]))
         assert best["settings"].items() <= entry.settings.items()
