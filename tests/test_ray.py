@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import pytest
 import ray
@@ -55,6 +56,7 @@ def test_a_tournament_survives_a_killed_worker_with_the_same_games(cluster, tmp_
     assert ratings(here) == ratings(away)
 
 
+@pytest.mark.slow
 def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
     results = []
     for name, where in (("here", None), ("away", cluster.address)):
@@ -74,7 +76,7 @@ def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
     torch.testing.assert_close(*models, rtol=0, atol=0)
 
 
-def test_selfplay_on_actors_gives_the_same_weights(cluster, tmp_path):
+def test_selfplay_on_actors_gives_the_same_weights(cluster, tmp_path, brief):
     for name, where in (("here", None), ("away", cluster.address)):
         train("selfplay", tmp_path / name, **TINY, steps=200, actors=2, opponent="pool", ray=where)
     here, away = (checkpoint(tmp_path / name) for name in ("here", "away"))
@@ -120,6 +122,8 @@ def test_a_trainer_in_the_working_folder_is_swept_on_ray(cluster, tmp_path, monk
 
 def test_work_queues_up_for_nodes_that_are_yet_to_join_and_can_ask_for_a_gpu(cluster, monkeypatch):
     monkeypatch.setattr(ray, "cluster_resources", dict)  # As a head with no CPUs answers.
+    # Ray starts a new process after each task that had a GPU, which would take a minute here.
+    monkeypatch.setattr(ray, "remote", partial(ray.remote, max_calls=0))
 
     def tasks():
         yield from range(40)  # None can start yet, so only a long queue gets past them.

@@ -201,7 +201,7 @@ def test_rungs_of_one_name_each_get_a_row():
 
 def test_a_suite_brings_its_rules():
     suite = Suite.load(DATA / "suite-v1.json")
-    card = evaluate(nn.Linear(10, 4), 0, suite=suite)
+    card = evaluate(nn.Linear(10, 4), 0, suite=suite, exploitability=False)
     assert (card.rules, card.overall.positions) == (Rules(4, 3), len(suite.test))
 
 

@@ -50,7 +50,7 @@ def test_a_suite_of_your_own_grades_and_opens_games(kalah):
     sizes = "--positions", 40, "--validation", 10, "--openings", 4, "--workers", 1
     assert kalah("suite", "--out", "s.json", *sizes, *SMALL)[0] == 0
     arguments = "--suite", "s.json", "--openings", "s.json", "--against", "perfect", "--games", 8
-    card = json.loads(kalah("eval", "perfect", *arguments, "--json")[1])
+    card = json.loads(kalah("eval", "perfect", *arguments, "--no-exploitability", "--json")[1])
     assert (card["overall"]["regret"]["value"], card["ladder"]["perfect"]["draws"]) == (0, 8)
     assert "already exists" in kalah("suite", "--out", "s.json")[2]
 

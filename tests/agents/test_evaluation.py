@@ -139,7 +139,7 @@ def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp
         suite = make_suite(SMALL, positions=120, validation=30, openings=5, workers=workers)
         suite.save(tmp_path / f"{workers}.json")
     assert (tmp_path / "1.json").read_text() == (tmp_path / "2.json").read_text()
-    card = evaluate("perfect", 0, rules=SMALL, suite=tmp_path / "1.json")
+    card = evaluate("perfect", 0, rules=SMALL, suite=tmp_path / "1.json", exploitability=False)
     assert (card.overall.positions, card.overall.regret.value, card.mistakes) == (120, 0, ())
     assert [Solver(SMALL).value(board) for board in suite.drawn_openings] == [0] * 5
     assert evaluate("random", 2, rules=Rules(4, 2)).overall is None
@@ -149,12 +149,16 @@ def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp
 
 def test_suite_version_1_opens():
     suite = Suite.load(DATA / "suite-v1.json")
-    assert evaluate("perfect", 0, rules=SMALL, suite=suite).overall.optimal_rate.value == 1
+    card = evaluate("perfect", 0, rules=SMALL, suite=suite, exploitability=False)
+    assert card.overall.optimal_rate.value == 1
 
 
 @pytest.mark.parametrize("seat", [0, 1])
 @pytest.mark.parametrize("policy", [first_pit, store_watcher, "search:nodes=30"])
-def test_exploit_equals_brute_force(policy, seat, monkeypatch):
+@pytest.mark.parametrize(
+    "rules", [Rules(3, 4), pytest.param(SMALL, marks=pytest.mark.slow)], ids=str
+)
+def test_exploit_equals_brute_force(rules, policy, seat, monkeypatch):
     monkeypatch.setenv("KALAH_ENDGAME_SEEDS", "4")
     agent = make_agent(policy)
 
@@ -165,8 +169,8 @@ def test_exploit_equals_brute_force(policy, seat, monkeypatch):
         actions = [agent.act(board)] if board.player == seat else board.legal_actions
         return min(worst(board.play(action)) for action in actions)
 
-    found = exploit(agent, seat, rules=SMALL)
-    assert (found.margin, found.exhaustive) == (worst(Board(SMALL)), True)
+    found = exploit(agent, seat, rules=rules)
+    assert (found.margin, found.exhaustive) == (worst(Board(rules)), True)
     assert found.record.final.margin(seat) == found.margin
     for board, action in zip(found.record.boards, found.record.actions, strict=False):
         assert board.player != seat or agent.act(board) == action

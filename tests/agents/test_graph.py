@@ -83,7 +83,7 @@ def openings(rules, sowings):
     return found
 
 
-@pytest.mark.parametrize("share", [slice(2), pytest.param(slice(2, 12), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("share", [slice(1), pytest.param(slice(1, 12), marks=pytest.mark.slow)])
 @pytest.mark.parametrize("payoff", ["outcome", "margin"])
 @pytest.mark.parametrize("rules", BOARDS, ids=str)
 def test_values_equal_a_plain_recursion(rules, payoff, share):

@@ -118,6 +118,7 @@ def test_the_ppo_trainer_says_how_to_meet_a_zip(model, tmp_path):
         train("ppo", tmp_path / "run", opponents=[old])
 
 
+@pytest.mark.slow
 def test_a_model_that_has_learnt_reaches_workers(model):
     model.learn(64)  # It is left holding a tensor of its last update.
     # A fork can crash once another test has started JAX's threads.

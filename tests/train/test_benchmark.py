@@ -93,6 +93,7 @@ def test_every_baseline_has_five_counted_runs_within_budget_and_no_leak(task):
             assert (run["leak"], run["self_reported"], run["resumed"]) == (None, False, False)
 
 
+@pytest.mark.slow
 def test_a_baselines_seed_gives_its_stored_grades_which_are_the_report_cards(kalah, tmp_path):
     command = "benchmark", SMALL, "td", "--out", "out", "--workers", 1, "--json"
     status, output, _ = kalah(*command, "--seed", 3, "--runs", 1)
@@ -120,7 +121,7 @@ def test_a_networks_baseline_repeats_as_far_as_rounding_allows(name, tmp_path, m
     assert entry.runs[0]["test_bare_regret"] == pytest.approx(regrets[0], abs=3 * np.ptp(regrets))
 
 
-def test_the_budget_is_counted_and_a_failed_run_loses_no_other(tmp_path):
+def test_the_budget_is_counted_and_a_failed_run_loses_no_other(tmp_path, brief):
     stop = tmp_path / "stop"
 
     class Fragile(Stepper):

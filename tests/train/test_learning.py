@@ -23,7 +23,11 @@ SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "ba
     ("train", "settings"),
     [
         (train_ppo, {"steps": 150_000, "games": 256, "opponents": ["self"], "snapshot_every": 3}),
-        (train_alphazero, {"steps": 60_000, "games": 128, "layers": 3, "replay": 10_000}),
+        pytest.param(
+            train_alphazero,
+            {"steps": 60_000, "games": 128, "layers": 3, "replay": 10_000},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_self_play_regret_falls(train, settings, tmp_path):
@@ -114,7 +118,8 @@ def test_the_replay_buffer_refuses_the_suites_positions():
 
 @pytest.mark.parametrize("train", [train_ppo, train_alphazero])
 @pytest.mark.parametrize("rules", [Rules(1, 1), Rules(8, 15, "standard")], ids=str)
-def test_any_board_trains(train, rules, tmp_path):
+def test_any_board_trains(train, rules, tmp_path, monkeypatch, brief):
+    monkeypatch.setattr("kalah_agents.grading.monitoring._POSITIONS", 10)
     settings = SMALL | {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}
     if train is train_ppo:
         settings["opponents"] = ["random"]

@@ -156,7 +156,8 @@ def test_resuming_after_an_edit_to_forward_is_refused(is_old, tmp_path, monkeypa
         ({"Config": type("Bare", (RunConfig,), {"__annotations__": {"w": int}})}, "decorate Bare"),
     ],
 )
-def test_slips_in_a_trainer_get_a_message(members, message, tmp_path):
+def test_slips_in_a_trainer_get_a_message(members, message, tmp_path, monkeypatch):
+    monkeypatch.setattr("kalah_train.runs.loop._IDLE_ITERATIONS", 100)
     with pytest.raises((ValueError, TypeError), match=message):
         train(type("Faulty", (Drift,), members), tmp_path, steps=10, **SMALL)
 

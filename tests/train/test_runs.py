@@ -25,6 +25,8 @@ TINY |= {"batch_size": 32, "evaluations": 1}
 TRAINERS = {"ppo": train_ppo, "alphazero": train_alphazero}
 KILLS = int(os.environ.get("KALAH_TEST_KILLS", 2))
 
+pytestmark = pytest.mark.usefixtures("brief")
+
 
 def checkpoint(folder):
     return torch.load(folder / "checkpoint.pt", weights_only=True)
@@ -80,7 +82,7 @@ def test_ppo_resumes_with_its_optimizer_and_pool(tmp_path):
     assert list(trainer.pool.mix().values()) == [1, 0.25, 0.25, 0.25, 0.25]
 
 
-@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("trainer", ["ppo", pytest.param("alphazero", marks=pytest.mark.slow)])
 def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
     rng = random.Random(0)
     for _ in range(KILLS):

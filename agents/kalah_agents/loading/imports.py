@@ -4,6 +4,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,14 @@ def import_name(named: Any) -> str:
     return f"{module}:{named.__name__}"
 
 
+@cache  # Every job asks this of thousands of modules.
+def _home_folders(name: str, file: str) -> set[Path]:
+    """The folders that hold a module's file, or its top package."""
+    package = name.partition(".")[0]
+    above = Path(file).parents
+    return {Path(file).parent, *(folder.parent for folder in above if folder.name == package)}
+
+
 def dumps_by_value(content: object) -> bytes:
     """Modules in the working folder go by value, as workers may not be able to import them."""
     here = Path.cwd()
@@ -64,7 +73,7 @@ def dumps_by_value(content: object) -> bytes:
         for name, module in list(sys.modules.items())
         if not name.startswith(("kalah_env", "kalah_agents", "kalah_train", "kalah_cli", "__"))
         and isinstance(file := vars(module).get("__file__") if module else None, str)
-        and Path(file).is_relative_to(here / name.partition(".")[0]) | (Path(file).parent == here)
+        and here in _home_folders(name, file)
         and module.__name__ == name
     ]
     for module in local:
