@@ -76,7 +76,11 @@ def _figures(entry: Entry, task: Task, split: str, measure: str) -> str:
         for name in task.classes
         if (found := entry.estimate(f"{split}_{name}_{measure}"))
     ]
-    return " and ".join(filter(None, [", ".join(figures[:-1]), *figures[-1:]]))
+    return _listed(figures)
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _standings(entry: Entry, others: Mapping[str, Entry], split: str, name: str) -> list[str]:
@@ -86,7 +90,7 @@ def _standings(entry: Entry, others: Mapping[str, Entry], split: str, name: str)
         for label, other in others.items():
             if words := standing(entry, other, f"{split}_{name}_{measure}"):
                 groups[words].append(f"baseline {label}")
-        texts.append("; ".join(f"{words} {', '.join(names)}" for words, names in groups.items()))
+        texts.append(". It is ".join(f"{words} {_listed(each)}" for words, each in groups.items()))
     by_blunders, by_worst_case = texts
     said = [f"{CLASS_WORDS[name].capitalize()}, it is {by_blunders}."] if by_blunders else []
     if by_worst_case not in ("", by_blunders):
