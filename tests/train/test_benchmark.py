@@ -56,7 +56,13 @@ class Stepper(Trainer):
 
 
 def figures(runs):
-    return [{name: value for name, value in run.items() if name not in CLOCKS} for run in runs]
+    rows = [{name: value for name, value in run.items() if name not in CLOCKS} for run in runs]
+    # Curves keep four decimals, and a score such as 1473/2400 = 0.61375 may round either way.
+    for row in rows:
+        row["curve"] = [
+            point | {"ladder_score": round(point["ladder_score"] * 2400)} for point in row["curve"]
+        ]
+    return rows
 
 
 def test_the_tasks_are_frozen():
