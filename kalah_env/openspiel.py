@@ -169,11 +169,11 @@ class AgentBot(pyspiel.Bot):  # type: ignore[misc]
 
     def step(self, state: KalahState) -> int:
         """The agent's move."""
-        return int(self.agent.answer(Positions([_board_in(state)]))[0])
+        return int(self.agent._answer(Positions([_board_in(state)]))[0])
 
     def restart(self) -> None:
         """Tell the agent that a game begins."""
-        self.agent.begin_game()
+        self.agent._begin_game()
 
     def restart_at(self, state: KalahState) -> None:
         """The same, wherever it begins."""
@@ -192,7 +192,7 @@ class AgentPolicy(Policy):  # type: ignore[misc]
     def __init__(self, game: KalahGame, agent: Any) -> None:
         super().__init__(game, [0, 1])
         self.agent = _checked_agent(agent)
-        if agent.remembers or not agent.knows_probabilities:
+        if agent._remembers or not agent._knows_probabilities:
             raise ValueError(
                 f"agent {agent.name!r} is no policy: it does not give a fixed probability to each "
                 "move of a position. It can play as an AgentBot"
@@ -206,7 +206,7 @@ class AgentPolicy(Policy):  # type: ignore[misc]
 
 
 def _checked_agent(agent: Any) -> Any:
-    if not hasattr(agent, "answer"):
+    if not hasattr(agent, "_answer"):
         raise TypeError(f"expected an agent, not {type(agent).__name__}; make_agent(...) gives one")
     return agent
 

@@ -15,7 +15,7 @@ from statistics import fmean
 import numpy as np
 
 from kalah_agents import TreeSearch, make_agent
-from kalah_agents.jobs.journal import read_rows
+from kalah_agents.jobs.folder import read_rows
 from kalah_train import TASKS, Entry, Task, load_baselines
 from kalah_train.benchmark.baselines import SHIPPED, save_baselines
 from kalah_train.benchmark.entry import REFERENCE

@@ -8,7 +8,7 @@ from pathlib import Path
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from kalah_agents.reporting.paper import markdown
+from kalah_agents.reporting.page import markdown
 from kalah_agents.reporting.plots import new_figure, save_figure
 from kalah_agents.reporting.tables import Table
 from kalah_train import TASKS, load_baselines

@@ -13,13 +13,13 @@ import torch
 from torch import nn
 
 from kalah_agents import Suite, certify, encode, make_agent
-from kalah_agents.loading.networks import NetworkAgent
 from kalah_agents.models.network import Network
-from kalah_agents.proofs.strategy import LEAST_MARGIN
-from kalah_agents.proofs.walk import keys_of, walk
+from kalah_agents.players.networks import NetworkAgent
+from kalah_agents.worst_case.strategy import LEAST_MARGIN
+from kalah_agents.worst_case.walk import keys_of, walk
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.positions import positions_of
-from kalah_train.algorithms.layers import export_network, hidden_layers
+from kalah_train.pieces.layers import export_network, hidden_layers
 
 SIMULATIONS = 3000
 CLEAR_LEAD = 0.05  # Of a wanted move's logit, so that no machine's rounding changes the move.
@@ -37,7 +37,7 @@ def mended_moves(network: Network, least_margin: int) -> tuple[Positions, np.nda
     def policy(positions: Positions) -> np.ndarray:
         keys = keys_of(positions)
         if new := [index for index, key in enumerate(keys) if key not in moves]:
-            answers = student.answer(positions[np.array(new)]).tolist()
+            answers = student._answer(positions[np.array(new)]).tolist()
             moves.update(zip((keys[index] for index in new), answers, strict=True))
         return np.array([moves[key] for key in keys])
 

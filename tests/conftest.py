@@ -55,7 +55,7 @@ def python(tmp_path):
 @pytest.fixture
 def brief(monkeypatch):
     """Leave out the pictures and the curves' games, which cost far more than these runs do."""
-    from kalah_agents.grading.monitoring import Validation
+    from kalah_agents.measure.monitoring import Validation
 
     monkeypatch.setattr("kalah_train.runs.loop.save_figure", lambda *_: None)
     monkeypatch.setattr("kalah_train.runs.loop.plot_learning_curves", lambda *_: None)

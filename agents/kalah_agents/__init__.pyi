@@ -1,18 +1,12 @@
-from .agent import Agent, AgentError
-from .grading.analysis import Analysis, MoveAnalysis, analyze
-from .grading.calibration import Calibration
-from .grading.comparison import Comparison, Difference, compare
-from .grading.grades import Grade, Mistake
-from .grading.monitoring import Grader
-from .grading.plots import plot_game, plot_report_card
-from .grading.report_card import ReportCard, evaluate
-from .graph.exact import Weakness
-from .graph.exploitability import Exploitability, exploitability
-from .graph.game import GameGraph
 from .loading.spec import make_agent
-from .loading.tables import TableAgent
-from .matches.ladder import LADDER
-from .matches.match import MatchResult, Tally, play_match
+from .matches import LADDER, MatchResult, Tally, play_match
+from .measure.analysis import Analysis, MoveAnalysis, analyze
+from .measure.calibration import Calibration
+from .measure.comparison import Comparison, Difference, compare
+from .measure.grades import Grade, Mistake
+from .measure.monitoring import Grader
+from .measure.plots import plot_game, plot_report_card
+from .measure.report_card import ReportCard, evaluate
 from .models.encoding import encode, feature_count
 from .models.model import Model
 from .models.ntuple import NTupleNetwork
@@ -20,14 +14,12 @@ from .models.torch_encoding import Encoder
 from .models.weights import Weights
 from .play.frames import save_gif
 from .play.widget import KalahWidget
-from .proofs.certificate import Proof, certify
-from .proofs.exploit import Exploit, exploit
-from .proofs.holding import Held, HoldRate, hold_rate
-from .proofs.strategy import Strategy
+from .players.agent import Agent, AgentError
+from .players.puct import SearchResult, SearchSettings
+from .players.table_agent import TableAgent
+from .players.tree_search import TreeSearch
 from .reporting.plots import plot_learning_curves, read_metrics
 from .reporting.tables import Table
-from .search.puct import SearchResult, SearchSettings
-from .search.tree_search import TreeSearch
 from .solver.solution import Bounds, Solution
 from .solver.solver import Solver
 from .statistics import Estimate
@@ -38,6 +30,13 @@ from .suites.suite import SolvedPositions, Suite
 from .tournament.report import plot_standings
 from .tournament.round_robin import run_tournament
 from .tournament.standings import Standing, Standings, load_tournament
+from .worst_case.certificate import Proof, certify
+from .worst_case.exact import Weakness
+from .worst_case.exploit import Exploit, exploit
+from .worst_case.exploitability import Exploitability, exploitability
+from .worst_case.graph import GameGraph
+from .worst_case.holding import Held, HoldRate, hold_rate
+from .worst_case.strategy import Strategy
 
 __all__ = [
     "LADDER",

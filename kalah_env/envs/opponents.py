@@ -34,7 +34,7 @@ class Opponent(NamedTuple):
         states, sowings = games[: PLAYER + 1], 0
         while waiting.size:
             before = positions_of(rules, states.take(waiting, axis=1))
-            after = after_moves(before, self.agent.answer(before)).packed
+            after = after_moves(before, self.agent._answer(before)).packed
             states[:, waiting] = after
             sowings += waiting.size
             waiting = waiting[after[PLAYER] == before.packed[PLAYER]]
@@ -77,6 +77,6 @@ def _is_compiled(agent: Any) -> bool:
     """Whether it has `compiled_turns`, and nothing has since changed how it chooses."""
     for layer in (agent, *type(agent).__mro__):
         names = getattr(layer, "__dict__", {}).keys()
-        if "compiled_turns" in names or names & {"choose", "act", "act_batch", "answer"}:
+        if "compiled_turns" in names or names & {"choose", "act", "act_batch", "_answer"}:
             return "compiled_turns" in names
     return False

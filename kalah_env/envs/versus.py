@@ -114,7 +114,7 @@ class Versus:
         mix = read_mix(opponent, self.rules, allow_pickle or self._allow_pickle)
         games = self._games[:, : self.count]
         for agent in (each.agent for each in mix if each.agent is not None):
-            if agent.remembers and self.count > 1:
+            if agent._remembers and self.count > 1:
                 raise ValueError(
                     f"agent {agent.name!r} remembers its game, so it cannot play {self.count} at "
                     "once; give each single Kalah-v0 environment one of its own"
@@ -275,12 +275,12 @@ class Versus:
         for index, (agent, compiled, *_) in enumerate(opponents):
             if agent is not None and not compiled and which.size:
                 stream = self._games.item(STREAM, which.item(0))
-                agent.reseed(int(np.random.SeedSequence([stream, index]).generate_state(1)[0]))
+                agent._reseed(int(np.random.SeedSequence([stream, index]).generate_state(1)[0]))
 
     def _announce_games(self, which: Ints) -> None:
         opponent = self._agents.get(self._games.item(OPPONENT, 0))
-        if self.count == which.size == 1 and opponent and opponent.agent.remembers:
-            opponent.agent.begin_game()
+        if self.count == which.size == 1 and opponent and opponent.agent._remembers:
+            opponent.agent._begin_game()
 
 
 def numbers_of(flags: Bools) -> Ints:

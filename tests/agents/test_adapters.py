@@ -18,7 +18,7 @@ from torch import nn
 
 from kalah_agents import AgentError, Encoder, Suite, TreeSearch, evaluate, make_agent
 from kalah_env import Board, KalahVecEnv, Positions, Rules
-from kalah_train.algorithms.layers import export_network
+from kalah_train.pieces.layers import export_network
 from tests.reference import DATA, TRAP
 
 POSITIONS = Positions.openings(300, sowings=(0, 25), seed=0)

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from kalah_agents import Suite, make_agent, make_suite
-from kalah_agents.grading.grades import examine
+from kalah_agents.measure.grades import examine
 from kalah_agents.suites import labelling, sampling
-from kalah_agents.suites import rounds as drawing
+from kalah_agents.suites import labelling as drawing
 from kalah_agents.suites.dataset import Dataset
 from kalah_agents.suites.labelling import make_dataset
 from kalah_agents.suites.suite import SolvedPositions
-from kalah_cli.dataset import dataset as command
+from kalah_cli.tools import dataset as command
 from kalah_env import Positions, Rules
 from tests import reference
 from tests.reference import DATA, ROOT

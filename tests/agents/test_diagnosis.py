@@ -19,7 +19,7 @@ from kalah_agents import (
     make_agent,
     plot_report_card,
 )
-from kalah_agents.grading import spacing
+from kalah_agents.measure import monitoring as spacing
 from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Board, Rules
 from tests import reference

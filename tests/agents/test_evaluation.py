@@ -15,11 +15,11 @@ from kalah_agents import (
     make_suite,
     play_match,
 )
-from kalah_agents.grading.comparison import compare
-from kalah_agents.grading.grades import Answers
+from kalah_agents.measure.comparison import compare
+from kalah_agents.measure.grades import Answers
 from kalah_agents.statistics import paired_score
 from kalah_agents.suites.suite import ILLEGAL, SolvedPositions
-from kalah_cli.match import compare as compare_command
+from kalah_cli.measure import compare as compare_command
 from kalah_env import Board, GameRecord, Positions, Rules
 from tests.reference import DATA, TRAP
 

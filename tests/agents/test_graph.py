@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from kalah_agents import Agent, AgentError, GameGraph, exploitability, make_agent, play_match
-from kalah_agents.graph.game import is_small
+from kalah_agents.worst_case.graph import is_small
 from kalah_env import Board, Positions, Rules, counting
 from tests import reference
 from tests.reference import DATA, TRAP
@@ -290,7 +290,7 @@ def test_using_a_graph_counts_as_simulating_and_perfect_play_as_an_oracle():
 def test_a_game_past_the_limit_is_refused_with_what_fits(monkeypatch):
     with pytest.raises(ValueError, match=r"Kalah\(6,4\).* too large.*\(4,3\)"):
         GameGraph(Rules())
-    monkeypatch.setattr("kalah_agents.graph.listing.MAX_SLOTS", 5000)
+    monkeypatch.setattr("kalah_agents.worst_case.listing.MAX_SLOTS", 5000)
     with pytest.raises(ValueError, match="too large"):
         GameGraph(Rules(3, 3, "standard"))
 

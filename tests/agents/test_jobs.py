@@ -10,8 +10,7 @@ import time
 import psutil
 import pytest
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import write_csv
+from kalah_agents.jobs.folder import ResultFolder, write_csv
 from kalah_agents.jobs.process import announce
 from kalah_agents.jobs.workers import Workers
 

@@ -9,7 +9,7 @@ import safetensors.numpy
 import kalah_agents
 from kalah_agents import Solver, evaluate, make_agent, play_match
 from kalah_agents.models.network import Network
-from kalah_agents.search import puct
+from kalah_agents.players import puct
 from kalah_env import Board, Positions, Rules
 from tests.reference import DATA, scattered_boards
 

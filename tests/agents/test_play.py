@@ -21,9 +21,9 @@ from kalah_agents import (
     save_gif,
 )
 from kalah_agents.play.frames import move_frames
-from kalah_agents.play.values import value_rows
+from kalah_agents.play.session import value_rows
+from kalah_agents.players.perfect import shared_solver
 from kalah_agents.solver import storage
-from kalah_agents.solver.perfect import shared_solver
 from kalah_env import Board, GameRecord, Rules
 from tests.reference import DATA, TRAP, scattered_boards
 

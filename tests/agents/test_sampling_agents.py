@@ -102,10 +102,10 @@ def test_users_state_their_probabilities_by_either_method():
         choose = None
 
     for agent in make_agent(Bot()), Subclass():
-        assert agent.knows_probabilities
+        assert agent._knows_probabilities
         assert agent.probabilities_batch([TRAP]).tolist() == [[0, 0, 0, 0.25, 0.75, 0]]
-    assert not make_agent("mcts").knows_probabilities
-    assert not make_agent(lambda board: 3).knows_probabilities
+    assert not make_agent("mcts")._knows_probabilities
+    assert not make_agent(lambda board: 3)._knows_probabilities
 
 
 @pytest.mark.parametrize("rules", ALL_RULES[::2], ids=str)

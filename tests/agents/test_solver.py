@@ -8,10 +8,9 @@ import pytest
 from filelock import FileLock
 
 from kalah_agents import Solver, Suite, make_agent, play_match
+from kalah_agents.players.perfect import make_book, shipped_book, shipped_value, value_bounds
 from kalah_agents.solver import deepening, prover, storage, transpositions
-from kalah_agents.solver.book import make_book, shipped_book, shipped_value
 from kalah_agents.solver.children import NODES
-from kalah_agents.solver.perfect import value_bounds
 from kalah_agents.solver.watch import SearchStoppedError, watched
 from kalah_env import Board, Positions, Rules
 from tests import reference

@@ -16,8 +16,8 @@ from torch import nn
 from torch.distributions import Categorical
 
 from kalah_agents import AgentError, Encoder, SearchSettings, TreeSearch, make_agent
-from kalah_agents.jobs.travel import unpacked
 from kalah_agents.jobs.workers import Workers
+from kalah_agents.models.travel import unpacked
 from kalah_env import Board, KalahVecEnv, Positions, Rules
 from tests.reference import ROOT
 
@@ -129,7 +129,7 @@ def test_a_categorical_plays_with_its_own_probabilities():
 )
 def test_an_output_without_logits_asks_for_them(output, message):
     with pytest.raises(AgentError, match=message):
-        make_agent(Net(output)).answer(POSITIONS)
+        make_agent(Net(output))._answer(POSITIONS)
 
 
 def test_a_softmax_at_the_end_gets_a_warning_where_it_matters():

@@ -97,7 +97,7 @@ def test_a_terminal_is_shown_the_progress(define, capsys, monkeypatch):
 def test_looking_one_move_ahead_compiles_no_search(python):
     code = """
 from kalah_agents import make_agent
-from kalah_agents.search import alphabeta
+from kalah_agents.players import alphabeta
 from kalah_env import Board
 make_agent("pretrained-td:depth=1").act(Board())
 print(alphabeta._search.signatures, alphabeta._choose_by_search.signatures)

@@ -10,7 +10,7 @@ import torch
 from scipy.stats import chisquare
 
 from kalah_agents import AgentError, make_agent
-from kalah_agents.search.minimax import MinimaxAgent
+from kalah_agents.players.minimax import MinimaxAgent
 from kalah_env import BatchEnv, Board, KalahVecEnv, Rules, TorchBatchEnv, kalah_v0, sowings_played
 from tests import reference
 from tests.reference import ALL_RULES

@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from kalah_agents import Encoder, TreeSearch, evaluate
-from kalah_agents.grading.grades import Answers
-from kalah_agents.grading.leak import leak_warning
+from kalah_agents.measure.grades import Answers, leak_warning
 from kalah_agents.suites.suite import SolvedPositions
 from kalah_env import BatchEnv, counting, sowings_played
 from kalah_train import (

@@ -119,7 +119,7 @@ def test_the_replay_buffer_refuses_the_suites_positions():
 @pytest.mark.parametrize("train", [train_ppo, train_alphazero])
 @pytest.mark.parametrize("rules", [Rules(1, 1), Rules(8, 15, "standard")], ids=str)
 def test_any_board_trains(train, rules, tmp_path, monkeypatch, brief):
-    monkeypatch.setattr("kalah_agents.grading.monitoring._POSITIONS", 10)
+    monkeypatch.setattr("kalah_agents.measure.monitoring._POSITIONS", 10)
     settings = SMALL | {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}
     if train is train_ppo:
         settings["opponents"] = ["random"]

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from kalah_agents import make_agent, play_match, read_metrics
-from kalah_agents.grading import monitoring as validation
+from kalah_agents.measure import monitoring as validation
 from kalah_env import Rules
 from kalah_train import PPOConfig, train_alphazero, train_ppo
 from kalah_train.algorithms.alphazero.trainer import AlphaZero

@@ -18,8 +18,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.stats import trim_mean
 
 from kalah_agents import evaluate, plot_learning_curves
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import claimed
+from kalah_agents.jobs.folder import ResultFolder, claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep
 from tests.agents.test_jobs import is_running, wait_until
 from tests.agents.test_tournament_folders import as_csv, csv_rows, page_rows

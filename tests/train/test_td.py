@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from kalah_agents import Suite, evaluate
-from kalah_agents.loading.tables import TableAgent, TimedTableAgent, table_agent
 from kalah_agents.models.ntuple import UNIT, NTupleNetwork, pretrained_tables
 from kalah_agents.models.weights import Weights
-from kalah_agents.proofs.certificate import certify
+from kalah_agents.players.table_agent import TableAgent, TimedTableAgent, table_agent
+from kalah_agents.worst_case.certificate import certify
 from kalah_env import Board, Positions, Rules
 from kalah_train import train
+from kalah_train.algorithms.configs import TDConfig
 from kalah_train.algorithms.td import kernels
-from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.algorithms.td.groups import choose_groups
 from kalah_train.algorithms.td.trainer import TDTrainer
 from tests import reference

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from kalah_agents import Solver, TreeSearch, exploitability, make_suite
-from kalah_agents.reporting.paper import latex, markdown
+from kalah_agents.reporting.page import latex, markdown
 from kalah_agents.reporting.tables import Table
 from kalah_env import BatchEnv, KalahVecEnv, Rules
 from kalah_train import (

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from kalah_agents import Estimate, exploitability, make_agent, plot_learning_curves, read_metrics
-from kalah_agents.tournament.cycles import sure_cycles
+from kalah_agents.tournament.ratings import sure_cycles
 from kalah_env import BatchEnv, Positions, Rules
 from kalah_train import kept_checkpoints, play_checkpoints, run_sweep, train
 from tests.train.test_own_trainers import SMALL, Drift

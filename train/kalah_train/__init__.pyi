@@ -1,11 +1,8 @@
-from .algorithms.alphazero.config import AlphaZeroConfig
 from .algorithms.alphazero.trainer import AlphaZero
-from .algorithms.ppo.config import PPOConfig
+from .algorithms.configs import AlphaZeroConfig, PPOConfig, SelfPlayConfig, TDConfig
 from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
-from .algorithms.selfplay.config import SelfPlayConfig
 from .algorithms.selfplay.trainer import SelfPlay
-from .algorithms.td.config import TDConfig
 from .algorithms.td.trainer import TDTrainer
 from .benchmark.baselines import load_baselines
 from .benchmark.entry import Entry
@@ -13,14 +10,13 @@ from .benchmark.jobs import run_all_tasks, run_benchmark
 from .benchmark.overall import OverallResult
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
-from .callback import GraderCallback
+from .pieces.callbacks import GraderCallback, SelfPlayCallback
+from .pieces.pool import OpponentPool
+from .pieces.returns import advantages
 from .runs.checkpoints import kept_checkpoints, play_checkpoints
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
 from .runs.trainer import Trainer
-from .selfplay.callback import SelfPlayCallback
-from .selfplay.pool import OpponentPool
-from .selfplay.returns import advantages
 from .sweep.jobs import run_sweep
 from .sweep.summary import SweepSummary
 from .trainers import train, train_alphazero, train_ppo

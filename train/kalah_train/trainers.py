@@ -8,10 +8,7 @@ import kalah_train
 from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike
-from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
-from kalah_train.algorithms.ppo.config import PPOConfig
-from kalah_train.algorithms.selfplay.config import SelfPlayConfig
-from kalah_train.algorithms.td.config import TDConfig
+from kalah_train.algorithms.configs import AlphaZeroConfig, PPOConfig, SelfPlayConfig, TDConfig
 from kalah_train.runs.config import RunConfig
 
 if TYPE_CHECKING:

@@ -136,7 +136,7 @@ class _Walk:
                 yield getattr(item, name)
         if callable(getattr(type(item), "fingerprint", None)):
             yield item.fingerprint()
-        elif getattr(type(item), "ours", False):
+        elif getattr(type(item), "_ours", False):
             yield item.name
 
     def _source(self, file: str) -> str:

@@ -3,10 +3,6 @@
 import inspect
 from typing import Any
 
-from kalah_agents.agent import Agent, blamed_on
-from kalah_agents.loading.bots import CallableAgent
-from kalah_agents.loading.logits import ModelAgent
-from kalah_agents.loading.networks import NetworkAgent
 from kalah_agents.models.model import (
     as_model,
     is_instance,
@@ -16,6 +12,9 @@ from kalah_agents.models.model import (
     unwrapped,
 )
 from kalah_agents.models.network import Network
+from kalah_agents.players.agent import Agent, blamed_on
+from kalah_agents.players.bots import CallableAgent
+from kalah_agents.players.networks import ModelAgent, NetworkAgent
 from kalah_env import Board, Rules
 
 _OPENSPIEL_PLAYERS = (
@@ -39,7 +38,7 @@ def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
             policy = policy()
     if isinstance(policy, Agent):
         if seed is not None:
-            policy.reseed(seed)
+            policy._reseed(seed)
         return policy
     if isinstance(policy, Network):
         return NetworkAgent(policy)

@@ -3,14 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from kalah_agents.agent import Agent
-from kalah_agents.loading.logits import ModelAgent, at_temperature
-from kalah_agents.loading.networks import network_agent
 from kalah_agents.loading.user_weights import user_agent
 from kalah_agents.models.network import Network
 from kalah_agents.models.onnx_model import OnnxModel
 from kalah_agents.models.weights import NETWORK, NTUPLE, USER, WEIGHTS_FILE, Weights
-from kalah_agents.search.tree_search import TreeSearch
+from kalah_agents.players.agent import Agent
+from kalah_agents.players.networks import ModelAgent, at_temperature, network_agent
+from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Rules
 
 FILE_OPTIONS = ("sims", "depth", "ms", "value", "normalize", "temperature")
@@ -36,7 +35,9 @@ def agent_from_file(
     if weights.kind == NETWORK:
         return network_agent(Network.from_weights(weights), **_only(options, "a network", "sims"))
     if weights.kind == NTUPLE:
-        from kalah_agents.loading.tables import table_agent  # Importing it compiles the search.
+        from kalah_agents.players.table_agent import (
+            table_agent,  # Importing it compiles the search.
+        )
 
         return table_agent(weights, **_only(options, "an n-tuple network", "depth", "ms"))
     if weights.kind == USER and {"builder", "settings", "moves", "value"} <= weights.about.keys():

@@ -8,8 +8,8 @@ import pyspiel
 from open_spiel.python.rl_agent import AbstractAgent
 from open_spiel.python.rl_environment import StepType, TimeStep
 
-from kalah_agents.agent import Agent, Doubles
-from kalah_agents.loading.logits import drawn_from
+from kalah_agents.players.agent import Agent, Doubles
+from kalah_agents.players.networks import drawn_from
 from kalah_env import Board, Positions
 from kalah_env.engine.batch import Ints
 from kalah_env.openspiel import KalahGame

@@ -20,12 +20,11 @@ from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.dqn.policies import DQNPolicy
 
-from kalah_agents.agent import AgentError
 from kalah_agents.loading.imports import working_folder_first
-from kalah_agents.loading.logits import LogitAgent
-from kalah_agents.models.frozen import frozen_copy
 from kalah_agents.models.model import model_digest, unwrapped, weights_digest
-from kalah_agents.models.torch_model import TorchModel, evaluating
+from kalah_agents.models.torch_model import TorchModel, evaluating, frozen_copy
+from kalah_agents.players.agent import AgentError
+from kalah_agents.players.networks import LogitAgent
 from kalah_env import Positions, Rules
 from kalah_env.files import PathLike
 from kalah_env.positions import live_positions
@@ -55,7 +54,7 @@ class _Training(NamedTuple):
 class SB3Agent(LogitAgent):
     """Its `rules` are a default: it plays others with as many pits, where they are asked for."""
 
-    ours = True
+    _ours = True
 
     def __init__(self, policy: BasePolicy, name: str, statistics: VecNormalize | None) -> None:
         super().__init__()

@@ -7,12 +7,12 @@ import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kalah_agents.agent import Agent, also_plays
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
 from kalah_agents.loading.imports import import_named, is_import_name
-from kalah_agents.loading.logits import at_temperature
 from kalah_agents.models.weights import SHIPPED, SHIPPED_WEIGHTS, WEIGHTS_FILE
+from kalah_agents.players.agent import Agent, also_plays
+from kalah_agents.players.networks import at_temperature
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
@@ -35,12 +35,12 @@ class _BuiltIn(NamedTuple):
 
 
 _BUILT_INS = {
-    "random": _BuiltIn("agent:RandomAgent", (), "random"),
-    "greedy": _BuiltIn("search.minimax:GreedyAgent", (), "greedy"),
-    "minimax": _BuiltIn("search.minimax:MinimaxAgent", ("depth",), "minimax:depth=6"),
-    "mcts": _BuiltIn("search.mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
-    "search": _BuiltIn("solver.timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
-    "perfect": _BuiltIn("solver.perfect:PerfectAgent", (), "perfect"),
+    "random": _BuiltIn("players.agent:RandomAgent", (), "random"),
+    "greedy": _BuiltIn("players.minimax:GreedyAgent", (), "greedy"),
+    "minimax": _BuiltIn("players.minimax:MinimaxAgent", ("depth",), "minimax:depth=6"),
+    "mcts": _BuiltIn("players.mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
+    "search": _BuiltIn("players.timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
+    "perfect": _BuiltIn("players.perfect:PerfectAgent", (), "perfect"),
     "pretrained": _BuiltIn(None, ("sims", "temperature"), "pretrained:sims=400"),
     "pretrained-ppo": _BuiltIn(None, ("temperature",), "pretrained-ppo:temperature=1"),
     "pretrained-unbeaten": _BuiltIn(None, ("temperature",), "pretrained-unbeaten"),
@@ -170,7 +170,7 @@ def _built_in(text: str) -> Agent:
     if built_in.factory is None:
         agent = agent_from_file(SHIPPED / f"{name}.safetensors", options, None, False)
         given = {key: str(value).removesuffix(".0") for key, value in options.items() if value}
-        agent.oracle = SHIPPED_WEIGHTS
+        agent._oracle = SHIPPED_WEIGHTS
         agent.name = name + "".join(f":{key}={value}" for key, value in given.items())
         return agent
     module, factory = built_in.factory.split(":")

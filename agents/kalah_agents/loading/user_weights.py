@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from kalah_agents.agent import Agent
 from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_agents.models.jax_model import JaxModel, is_jax_function
 from kalah_agents.models.model import is_instance
 from kalah_agents.models.weights import USER, Weights
-from kalah_agents.search.puct import SearchSettings
-from kalah_agents.search.tree_search import TreeSearch
+from kalah_agents.players.agent import Agent
+from kalah_agents.players.puct import SearchSettings
+from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Positions, Rules
 
 LOADED_BUILDERS: dict[str, Any] = {}

@@ -1,22 +1,126 @@
-"""Our own networks, run without torch."""
+"""Our own networks, run without torch. Stored weights depend on how their layers are wired."""
 
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from kalah_agents.models.architectures import ARCHITECTURES, GATED, PLAIN, forward, layer_shapes
-from kalah_agents.models.compiled import CompiledGated
 from kalah_agents.models.encoding import ENCODINGS, Encoding, encode, feature_count
 from kalah_agents.models.weights import NETWORK, Weights
 from kalah_env import Positions, Rules
 from kalah_env.checks import one_of
 from kalah_env.engine.batch import Floats
+from kalah_env.engine.jit import inline, kernel
 from kalah_env.files import PathLike
+
+PLAIN = "plain"
+"""ReLU between layers."""
+GATED = "gated"
+"""Between a first and a last layer, blocks of three. Each normalises the state to `x`, and adds
+`back(relu(gate(x)) * signal(x))` to the state."""
+ARCHITECTURES = (PLAIN, GATED)
+VARIANCE_FLOOR = 1e-5
+
+Layer = Callable[[Any], Any]
+
+
+def _normalised(state: Floats) -> Floats:
+    centred: Floats = state - state.mean(axis=1, keepdims=True)
+    variance = np.einsum("ij,ij->i", centred, centred) / state.shape[1]
+    centred /= np.sqrt(variance + VARIANCE_FLOOR)[:, None]
+    return centred
+
+
+def _relu(state: Floats) -> Floats:
+    return np.maximum(state, 0, out=state)
+
+
+def gated_block(
+    layers: Sequence[Layer], state: Any, normalised: Layer = _normalised, relu: Layer = _relu
+) -> Any:
+    """One block on an array or, given torch's `normalised` and `relu`, on a tensor."""
+    gate, signal, back = layers
+    seen = normalised(state)
+    change = back(relu(gate(seen)) * signal(seen))
+    change += state
+    return change
+
+
+def forward(architecture: str, layers: Sequence[Layer], features: Floats) -> Floats:
+    first, *rest = layers
+    state: Floats = first(features)
+    if architecture == PLAIN:
+        for layer in rest:
+            state = layer(_relu(state))
+        return state
+    for block in range(0, len(rest) - 1, 3):
+        state = gated_block(rest[block : block + 3], state)
+    outputs: Floats = rest[-1](state)
+    return outputs
+
+
+def layer_shapes(architecture: str, inputs: int, widths: Sequence[int]) -> list[tuple[int, int]]:
+    """The weight shapes that go with layers of these output widths."""
+    if architecture == PLAIN:
+        return list(pairwise([inputs, *widths]))
+    width, blocks = widths[0], (len(widths) - 2) // 3
+    return [(inputs, width), *[(width, width)] * 3 * blocks, (width, widths[-1])]
+
+
+@inline
+def _add_layer(layer: Floats, inputs: Floats, total: Floats) -> None:
+    """`layer` is a weight matrix with the bias as its last row."""
+    for column in range(total.size):
+        total[column] += layer[inputs.size, column]
+    for row in range(inputs.size):
+        scale, weights = inputs[row], layer[row]
+        if scale != 0:  # Most features are zero, and most gates closed.
+            for column in range(total.size):
+                total[column] += scale * weights[column]
+
+
+@kernel
+def _forward(
+    first: Floats, blocks: Floats, last: Floats, features: Floats, work: Floats, outputs: Floats
+) -> None:
+    """`work` and `outputs` start at zero."""
+    for game in range(len(features)):
+        state, seen, gate, signal = work[game, 0], work[game, 1], work[game, 2], work[game, 3]
+        _add_layer(first, features[game], state)
+        for block in range(0, len(blocks), 3):
+            mean, variance = state.sum() / state.size, 0.0
+            for unit in range(state.size):
+                variance += (state[unit] - mean) ** 2 / state.size
+            scale = 1 / math.sqrt(variance + VARIANCE_FLOOR)
+            for unit in range(state.size):
+                seen[unit], gate[unit], signal[unit] = (state[unit] - mean) * scale, 0, 0
+            _add_layer(blocks[block], seen, gate)
+            _add_layer(blocks[block + 1], seen, signal)
+            for unit in range(state.size):
+                signal[unit] *= max(gate[unit], 0)
+            _add_layer(blocks[block + 2], signal, state)
+        _add_layer(last, state, outputs[game])
+
+
+class CompiledGated:
+    def __init__(self, layers: Sequence[tuple[Floats, Floats]]) -> None:
+        self._first, *blocks, self._last = map(np.vstack, layers)
+        self._width = width = self._first.shape[1]
+        self._blocks = np.array(blocks, np.float32).reshape(-1, width + 1, width)
+
+    def __call__(self, features: Floats) -> Floats:
+        work = np.zeros((len(features), 4, self._width), np.float32)
+        outputs = np.zeros((len(features), self._last.shape[1]), np.float32)
+        _forward(self._first, self._blocks, self._last, features, work, outputs)
+        return outputs
+
 
 SEEDS_PER_UNIT = 8.0
 _FEW_POSITIONS = 8

@@ -1,5 +1,6 @@
 """A torch module as a `Model`. Importing this module loads torch."""
 
+import copy
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +10,17 @@ import cloudpickle
 import torch
 from torch import Tensor, nn
 
-from kalah_agents.jobs.travel import unpacked
 from kalah_agents.models.model import as_floats, in_batches_of
+from kalah_agents.models.travel import unpacked
 from kalah_env import Positions
 from kalah_env.engine.batch import Floats
+
+
+def frozen_copy(module: nn.Module) -> nn.Module:
+    # An SB3 policy also holds its optimizer, and its last distribution, which cannot be copied.
+    last = getattr(getattr(module, "action_dist", None), "distribution", None)
+    left_out = {id(part): None for part in (getattr(module, "optimizer", None), last)}
+    return copy.deepcopy(module, left_out).requires_grad_(False)
 
 
 @contextmanager

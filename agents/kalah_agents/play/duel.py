@@ -1,7 +1,7 @@
 """A person's game against an agent: what the widget and the terminal share."""
 
-from kalah_agents.agent import Agent
 from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.players.agent import Agent
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.board import Move
 from kalah_env.rules import seated
@@ -53,13 +53,13 @@ class Duel:
     def opponents_move(self, board: Board) -> int:
         """The opponent's action in `board`, or an `AgentError`."""
         if not self._is_announced:
-            self.opponent.begin_game()
+            self.opponent._begin_game()
             self._is_announced = True
-        return int(self.opponent.answer(Positions([board]))[0])
+        return int(self.opponent._answer(Positions([board]))[0])
 
     def hint(self, board: Board) -> int:
         """The adviser's action in `board`, or an `AgentError`."""
-        return int(self.adviser.answer(Positions([board]))[0])
+        return int(self.adviser._answer(Positions([board]))[0])
 
     def undo(self) -> None:
         """Take back the person's last sowing and all replies to it."""

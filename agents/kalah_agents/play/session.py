@@ -1,20 +1,51 @@
 """What the widget shows, and how each command changes it."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kalah_agents.agent import Agent, AgentError
+from kalah_agents.play.background import Task, Tasks
 from kalah_agents.play.duel import Duel
 from kalah_agents.play.frames import Frame, move_frames, still
-from kalah_agents.play.tasks import Task, Tasks
-from kalah_agents.play.values import MAX_SECONDS, solve, value_rows
+from kalah_agents.players.agent import Agent, AgentError
+from kalah_agents.players.perfect import shared_solver
 from kalah_agents.solver.solution import Solution
 from kalah_env import Board, GameRecord
 from kalah_env.board import Move
 from kalah_env.pictures.svg import draw_svg
 from kalah_env.rules import SIDES, seat_number
+
+MAX_SECONDS = 60
+
+
+def solve(board: Board) -> Solution:
+    """What can be proven of `board` before a stop or the time limit."""
+    return shared_solver(board.rules).solve(board, MAX_SECONDS)
+
+
+def value_rows(
+    board: Board, probabilities: Sequence[float] | None, solution: Solution | None, solving: bool
+) -> list[dict[str, Any]]:
+    """A row for each legal move, with whatever is known so far."""
+    rows = []
+    for action in board.legal_actions:
+        bounds = solution.action_values[action] if solution else None
+        if bounds is None:
+            margin = "solving…" if solving else "not solved"
+        elif bounds.exact is None:
+            margin = f"not solved: between {bounds.lower:+} and {bounds.upper:+}"
+        else:
+            margin = str(bounds)
+        rows.append(
+            {
+                "letter": board.letter(action),
+                "probability": None if probabilities is None else float(probabilities[action]),
+                "margin": margin,
+                "best": bool(solution and bounds and bounds.lower == solution.value.upper),
+            }
+        )
+    return rows
 
 
 @dataclass

@@ -16,9 +16,11 @@ from kalah_agents.solver.children import (
     OTHER_ROW,
     ROW,
     SEEDS_LEFT,
+    UNIT,
     Tables,
     at,
     endgame_share,
+    estimated_value,
     list_children,
     new_tables,
     next_child,
@@ -26,7 +28,6 @@ from kalah_agents.solver.children import (
     priority,
     take_best_child,
 )
-from kalah_agents.solver.estimate import UNIT, estimated_value
 from kalah_agents.solver.prover import Allowance, in_play
 from kalah_agents.solver.transpositions import bucket_of, new_transpositions, probe, store
 from kalah_agents.solver.watch import stop_if_asked

@@ -24,6 +24,7 @@ from kalah_agents.solver.children import (
     PLACE,
     ROW,
     SEEDS_LEFT,
+    UNIT,
     Tables,
     at,
     endgame_share,
@@ -32,7 +33,6 @@ from kalah_agents.solver.children import (
     priority,
     take_best_child,
 )
-from kalah_agents.solver.estimate import UNIT
 from kalah_agents.solver.transpositions import probe, store
 from kalah_env.engine.batch import Ints
 from kalah_env.engine.jit import inline, kernel

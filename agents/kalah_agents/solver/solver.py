@@ -9,7 +9,7 @@ from threading import Lock
 
 import numpy as np
 
-from kalah_agents.search.minimax import ILLEGAL, MinimaxAgent
+from kalah_agents.players.minimax import ILLEGAL, MinimaxAgent
 from kalah_agents.solver import storage
 from kalah_agents.solver.endgame import look_up_margins, table_layout, table_size
 from kalah_agents.solver.prover import Prover, narrow, obvious_bounds, seen_by

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.jobs.journal import read_header
+from kalah_agents.jobs.folder import read_header
 from kalah_agents.models.encoding import games_of
 from kalah_agents.suites.suite import ILLEGAL
 from kalah_env import Positions, Rules

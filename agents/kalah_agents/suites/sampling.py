@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kalah_agents.agent import Agent, RandomAgent
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.search.minimax import MinimaxAgent, minimax_values
-from kalah_agents.solver.perfect import shared_solver
+from kalah_agents.players.agent import Agent, RandomAgent
+from kalah_agents.players.minimax import MinimaxAgent, minimax_values
+from kalah_agents.players.perfect import shared_solver
 from kalah_agents.solver.watch import watched
 from kalah_agents.suites.suite import SolvedPositions, Suite
 from kalah_env import Board, Positions, Rules

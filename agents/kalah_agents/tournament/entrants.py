@@ -9,15 +9,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kalah_agents.agent import BOT_FAULTS, Agent, AgentError
 from kalah_agents.jobs.origin import FILES, code_digest
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.signals import CtrlC
-from kalah_agents.jobs.travel import unpacked
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.loading.bots import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
+from kalah_agents.models.travel import unpacked
+from kalah_agents.players.agent import BOT_FAULTS, Agent, AgentError
+from kalah_agents.players.bots import CallableAgent
 from kalah_env import Rules, Usage, counting
 
 MAX_ENTRANTS = 200
@@ -137,9 +137,9 @@ def identity_of(agent: Agent) -> str:
     """A bot's own `fingerprint()` decides. Otherwise its code does, and ours add their weights."""
     bot = agent.policy if isinstance(agent, CallableAgent) else agent
     fingerprint = getattr(bot, "fingerprint", None)
-    if callable(fingerprint) and not agent.ours:
+    if callable(fingerprint) and not agent._ours:
         return str(fingerprint())
-    if not agent.ours:
+    if not agent._ours:
         return code_digest(bot) or f"{FILES}unseen"
     known = fingerprint() if fingerprint else agent.name
     return " ".join(filter(None, [known, code_digest(bot)]))

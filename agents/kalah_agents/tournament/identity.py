@@ -11,8 +11,7 @@ from kalah_agents.jobs.origin import warn_of_unknown_origin
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.tournament.entrants import Entrant
 from kalah_agents.tournament.ledger import GAME_KEYS, GAMES_FILE
-from kalah_agents.tournament.referee import Fault
-from kalah_agents.tournament.tasks import Questions, blame, perform
+from kalah_agents.tournament.referee import Fault, Questions, blame, perform
 from kalah_env import Board, GameRecord, Positions, Rules
 
 _MOVES_AT_ONCE = 500

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row, checked_row
+from kalah_agents.jobs.folder import ResultFolder, Row, checked_row
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.statistics import Estimate, evidence_units
 from kalah_env import Rules

@@ -1,4 +1,4 @@
-"""Bradley-Terry ratings on the Elo scale, with intervals from reweighting the openings."""
+"""Bradley-Terry ratings on the Elo scale, their intervals, and the cycles that they hide."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components, shortest_path
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from kalah_agents.statistics import Estimate, pieces_of_evidence
 
@@ -115,3 +115,29 @@ def _most_likely(points: Array, free: Array, start: Array) -> Array:
         if not (unsettled := unsettled[longest[:, 0] > 1e-4]).size:
             break
     return strengths
+
+
+def sure_cycles(scores: Mapping[tuple[str, str], Estimate]) -> list[tuple[str, ...]]:
+    """A shortest cycle of sure wins from each group of agents that has any.
+
+    The 95% intervals are widened for the number of pairings (Bonferroni), so that chance alone
+    names a cycle in at most one tournament in twenty.
+    """
+    if not scores:
+        return []
+    names = sorted({name for name, _ in scores})
+    widening = ndtri(0.05 / len(scores)) / ndtri(0.025)
+    beats = np.zeros((len(names), len(names)))
+    for (agent, opponent), (value, low, _) in scores.items():
+        beats[names.index(agent), names.index(opponent)] = value - widening * (value - low) > 0.5
+    groups = connected_components(beats, connection="strong")[1]
+    distances, before = shortest_path(beats, "D", return_predecessors=True)
+    cycles = []
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        closes = (beats.T > 0) & (groups == group)
+        first, last = np.unravel_index(np.where(closes, distances, np.inf).argmin(), beats.shape)
+        path = [last]
+        while path[-1] != first:
+            path.append(before[first, path[-1]])
+        cycles.append(tuple(names[index] for index in reversed(path)))
+    return cycles

@@ -1,14 +1,15 @@
-"""Standing between a tournament and one agent: its clock, its randomness and its faults."""
+"""A worker's share of a tournament: each agent's clock, randomness and faults as it plays."""
 
+import hashlib
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kalah_agents.agent import Agent, AgentError
 from kalah_agents.jobs.clock import Clock
+from kalah_agents.jobs.folder import Row
 from kalah_agents.jobs.generators import (
     generator_states,
     seed_generators,
@@ -17,6 +18,10 @@ from kalah_agents.jobs.generators import (
 )
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.signals import CtrlC
+from kalah_agents.matches import play_pairs
+from kalah_agents.measure.grades import examine
+from kalah_agents.players.agent import Agent, AgentError
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant, forbidden_use
 from kalah_env import Positions, counting
 from kalah_env.engine.batch import Ints
@@ -68,36 +73,36 @@ class Refereed(Agent):
         with ExitStack() as stack:
             if not self._is_ours:
                 stack.enter_context(seeded_generators(self._seed))
-            self._reseed()
+            self._seed_again()
             with self._turn(str(self._sample[0]), self._limit and self._limit + FIRST_MOVE_SECONDS):
-                self._agent.begin_game()
-                self._agent.answer(self._sample)
-            self._reseed()
+                self._agent._begin_game()
+                self._agent._answer(self._sample)
+            self._seed_again()
             self._undo = stack.pop_all()
         return self
 
-    def _reseed(self) -> None:
+    def _seed_again(self) -> None:
         if not self._is_ours:
             seed_generators(self._seed)
             self._generators = generator_states()
         with self._turn("seed()", self._limit and BUILD_SECONDS):
-            (self._agent.seed if self._is_ours else self._agent.reseed)(self._seed)
+            (self._agent.seed if self._is_ours else self._agent._reseed)(self._seed)
 
     def __exit__(self, *_: object) -> None:
         self._undo.close()
 
     @property
-    def remembers(self) -> bool:
+    def _remembers(self) -> bool:
         """Whether the entrant does."""
-        return self._agent.remembers
+        return self._agent._remembers
 
-    def begin_game(self) -> None:
+    def _begin_game(self) -> None:
         """Tell the entrant, if it asks to know."""
-        if self.remembers:
+        if self._remembers:
             with self._turn("new_game()", self._limit):
-                self._agent.begin_game()
+                self._agent._begin_game()
 
-    def answer(self, positions: Positions) -> Ints:
+    def _answer(self, positions: Positions) -> Ints:
         """As `choose`, which lets a `Fault` through."""
         return self.choose(positions)
 
@@ -109,7 +114,7 @@ class Refereed(Agent):
             )
         where = f"{positions[0]} or another" if len(positions) > 1 else str(positions[0])
         with self._turn(where, self._limit):
-            actions = self._agent.answer(positions)
+            actions = self._agent._answer(positions)
         self.seconds, self.moves = self.seconds + self._clock.used, self.moves + len(positions)
         return actions
 
@@ -136,3 +141,96 @@ class Refereed(Agent):
             if not self._is_ours:
                 announce(None)
         self._generators = self._generators and generator_states()
+
+
+class Games(NamedTuple):
+    """A block of one pairing's openings. Its seed depends on nothing but its names and place."""
+
+    entrants: tuple[Entrant, Entrant]
+    first_opening: int
+    openings: Positions
+    seed: int
+    move_seconds: float | None
+
+    def run(self) -> list[Row]:
+        """A row for each game."""
+        first, second = (
+            Refereed(e, derived_seed(self.seed, e.name), self.openings[:1], self.move_seconds)
+            for e in self.entrants
+        )
+        with first, second:
+            played = play_pairs((first, second), self.openings)
+        paces = [agent.seconds / max(agent.moves, 1) for agent in (first, second)]
+        rows = []
+        for game, moves in enumerate(played.moves):
+            south, north = game % 2, 1 - game % 2
+            margin = int(-played.margins[game] if south else played.margins[game])
+            rows.append(
+                {
+                    "south": self.entrants[south].name,
+                    "north": self.entrants[north].name,
+                    "opening": self.first_opening + game // 2,
+                    "start": str(self.openings[game // 2]),
+                    "moves": moves,
+                    "south_margin": margin,
+                    "south_score": (int(np.sign(margin)) + 1) / 2,
+                    "south_seconds": round(paces[south] * sum(map(str.islower, moves)), 7),
+                    "north_seconds": round(paces[north] * sum(map(str.isupper, moves)), 7),
+                    "south_identity": self.entrants[south].identity,
+                    "north_identity": self.entrants[north].identity,
+                }
+            )
+        return rows
+
+
+class Grading(NamedTuple):
+    """One entrant's moves in solved positions."""
+
+    entrants: tuple[Entrant]
+    solved: SolvedPositions
+    seed: int
+    move_seconds: float | None
+
+    def run(self) -> list[Row]:
+        """One row, with its grade."""
+        (entrant,) = self.entrants
+        with Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds) as agent:
+            grade = examine(agent, self.solved).grade()
+        return [{"agent": entrant.name, "identity": entrant.identity, **grade.to_dict()}]
+
+
+class Questions(NamedTuple):
+    """Positions to put to one entrant, each time under another seed."""
+
+    entrants: tuple[Entrant]
+    positions: Positions
+    seeds: range
+    move_seconds: float | None
+
+    def run(self) -> list[Row]:
+        """A row with its actions for each seed; none if its answers depend on a game's past."""
+        rows = []
+        for seed in self.seeds:
+            with Refereed(self.entrants[0], seed, self.positions[:1], self.move_seconds) as agent:
+                if not agent._remembers:
+                    rows.append({"actions": agent._answer(self.positions).tolist()})
+        return rows
+
+
+def perform(task: Games | Grading | Questions) -> list[Row] | Fault:
+    """The rows of `task`, or the way that an agent failed in it."""
+    try:
+        return task.run()
+    except Fault as fault:
+        return fault
+
+
+def blame(_: object, lost: Lost) -> list[Row] | Fault:
+    """What stands for the result of a task whose process was `lost`."""
+    return Fault.of(lost)
+
+
+def derived_seed(seed: int, *parts: object) -> int:
+    """A 48-bit seed that depends on `seed` and on the text of `parts`."""
+    text = repr([seed, *map(str, parts)])
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])

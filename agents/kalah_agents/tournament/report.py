@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from kalah_agents.jobs.journal import write_csv, write_json
+from kalah_agents.jobs.folder import write_csv, write_json
 from kalah_agents.reporting.page import (
     GRADE_MEANINGS,
     Facts,

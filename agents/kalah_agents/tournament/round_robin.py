@@ -5,22 +5,20 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike, is_built_in
-from kalah_agents.matches.games import Openings
+from kalah_agents.matches import Openings
 from kalah_agents.suites.suite import Suite
 from kalah_agents.tournament import ledger as stored
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.field import Field
 from kalah_agents.tournament.identity import has_changed
 from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, Ledger
-from kalah_agents.tournament.referee import Fault
+from kalah_agents.tournament.referee import Fault, Games, Grading, blame, derived_seed, perform
 from kalah_agents.tournament.settings import Material, settle_material, settle_numbers
 from kalah_agents.tournament.standings import Standings, standings_of
-from kalah_agents.tournament.tasks import Games, Grading, blame, derived_seed, perform
 from kalah_env import Rules
 from kalah_env.files import PathLike
 from kalah_env.progress import progress_bar

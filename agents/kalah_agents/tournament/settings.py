@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kalah_agents.grading.grades import Answers
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import write_json
+from kalah_agents.jobs.folder import ResultFolder, write_json
 from kalah_agents.jobs.origin import digest
-from kalah_agents.matches.games import Openings, draw_openings, pair_count
+from kalah_agents.matches import Openings, draw_openings, pair_count
+from kalah_agents.measure.grades import Answers
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import MAX_SUITE_BYTES, SolvedPositions, Suite, suite_for
 from kalah_agents.tournament.ledger import GRADES_FILE
-from kalah_agents.tournament.tasks import derived_seed
+from kalah_agents.tournament.referee import derived_seed
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import optional_number, optional_seed, positive_number
 from kalah_env.files import PathLike, read_json

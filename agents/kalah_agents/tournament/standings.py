@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.reporting.tables import HeatMap, Table, Tabular
 from kalah_agents.statistics import Estimate, columns, paired_score, shown
 from kalah_agents.tournament import ledger as stored
-from kalah_agents.tournament.cycles import sure_cycles
 from kalah_agents.tournament.ledger import Ledger, Pairing
-from kalah_agents.tournament.ratings import fit_ratings, with_open_ends
+from kalah_agents.tournament.ratings import fit_ratings, sure_cycles, with_open_ends
 from kalah_env import Rules
 from kalah_env.files import PathLike
 

@@ -11,8 +11,8 @@ from kalah_agents.models.network import Network, split_heads
 from kalah_agents.models.torch_encoding import Encoder
 from kalah_agents.models.weights import Weights
 from kalah_env.positions import draw_key
-from kalah_train.algorithms.layers import export_network, hidden_layers
 from kalah_train.algorithms.soap import Soap
+from kalah_train.pieces.layers import export_network, hidden_layers
 from kalah_train.runs.trainer import Trainer
 
 

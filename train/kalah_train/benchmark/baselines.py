@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from kalah_agents.jobs.journal import checked_row, read_header
+from kalah_agents.jobs.folder import checked_row, read_header
 from kalah_env.files import write_atomically
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, RUN_KEYS, Entry
 from kalah_train.benchmark.tasks import Task, task_of

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from kalah_agents import Agent, NTupleNetwork, TableAgent, TreeSearch, make_agent
-from kalah_agents.loading.logits import ModelAgent
 from kalah_agents.loading.spec import AgentLike, path_spec
-from kalah_agents.loading.tables import TimedTableAgent
 from kalah_agents.models.model import predict
-from kalah_agents.search.tree_search import TREE_SEARCH
+from kalah_agents.players.networks import ModelAgent
+from kalah_agents.players.table_agent import TimedTableAgent
+from kalah_agents.players.tree_search import TREE_SEARCH
 from kalah_env import Positions, Usage
 from kalah_env.engine.batch import Ints
 from kalah_train.benchmark.tasks import (
@@ -33,7 +33,7 @@ class OneLook(Agent):
 
     def __init__(self, search: TreeSearch) -> None:
         super().__init__()
-        self.name, self.rules, self.oracle = search.name, search.rules, search.oracle
+        self.name, self.rules, self._oracle = search.name, search.rules, search._oracle
         self.model, self.value = search.model, search.value
 
     def choose(self, positions: Positions) -> Ints:
@@ -62,7 +62,7 @@ def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[st
             model, task.simulations, "margin", rules=rules, settings=SEARCH_CONSTANTS
         )
         return {BARE if is_first else LOOKAHEAD: TableAgent(agent.network), SEARCH: search}
-    if is_first and agent.searches and not isinstance(agent, TreeSearch):
+    if is_first and agent._searches and not isinstance(agent, TreeSearch):
         raise ValueError(f"{agent.name} is a search with no learnt model, so it fits neither class")
     if isinstance(spec, str) and not isinstance(agent, TreeSearch):
         with contextlib.suppress(ValueError):  # It has just opened, so it can only lack values.
@@ -71,7 +71,7 @@ def entrants(spec: AgentLike, task: Task, allow_pickle: bool = False) -> dict[st
         return {task.classes[0]: agent}
     constants = agent.settings if is_first else SEARCH_CONSTANTS
     search = TreeSearch(agent.model, task.simulations, agent.value, rules=rules, settings=constants)
-    search.oracle, logits = agent.oracle, ModelAgent(agent.model, agent.name, rules)
+    search._oracle, logits = agent._oracle, ModelAgent(agent.model, agent.name, rules)
     if is_first:
         return {BARE: logits, SEARCH: search}
     return {POLICY: logits, LOOKAHEAD: OneLook(search), SEARCH: search}

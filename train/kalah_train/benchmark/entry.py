@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kalah_agents import Estimate
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row
 from kalah_train.benchmark.tracks import track_of
 from kalah_train.study import summary
 

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents import Agent, AgentError, exploitability, make_agent
-from kalah_agents.grading.grades import Answers, examine
-from kalah_agents.grading.leak import leak_warning
-from kalah_agents.jobs.journal import Row
-from kalah_agents.matches.match import play_match
+from kalah_agents.jobs.folder import Row
+from kalah_agents.matches import play_match
+from kalah_agents.measure.grades import Answers, examine, leak_warning
 from kalah_env import Usage, counting
 from kalah_train.benchmark.classes import fitting_class
 from kalah_train.benchmark.tasks import LOOKAHEAD, POLICY, Task
@@ -49,7 +48,7 @@ def grades(agents: dict[str, Agent], task: Task, split: str, oracles: dict[str, 
             column = f"test_{name}_ladder_score"
             row[column], samples[column] = _ladder(agent, task)
             leaks.append(leak_warning(answers["test"], answers["validation"]))
-        if split == "test" and name in (POLICY, LOOKAHEAD) and not agent.remembers:
+        if split == "test" and name in (POLICY, LOOKAHEAD) and not agent._remembers:
             row["exact"], gains = _worst_case(agent, task)
             column = f"test_{name}_exploitability"
             row[column], samples[column] = max(0.0, float(gains.mean())), gains
@@ -70,7 +69,7 @@ def _examined(
         alone = []
     found, verdicts = [], []
     for positions in filter(len, [*alone, *solved.values()]):
-        agent.reseed(0)
+        agent._reseed(0)
         with counting(total), counting() as used:
             found.append(examine(agent, positions))
         verdicts.append(fitting_class(meant, used, len(positions), task))

@@ -8,8 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kalah_agents.jobs.clock import Clock
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike
 from kalah_agents.suites.suite import Split, split_name

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from kalah_agents import Estimate
-from kalah_agents.grading.grades import Answers
-from kalah_agents.jobs.journal import write_json
-from kalah_agents.reporting.page import Facts, Intervals, Section, write_page
-from kalah_agents.reporting.paper import write_paper
+from kalah_agents.jobs.folder import write_json
+from kalah_agents.measure.grades import Answers
+from kalah_agents.reporting.page import Facts, Intervals, Section, write_page, write_paper
 from kalah_agents.reporting.tables import Table, Tabular, counted
 from kalah_agents.statistics import stratified_estimate
 from kalah_train.benchmark import tables

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from kalah_agents import Agent
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.loading.spec import AgentLike
 from kalah_env import counting
 from kalah_env.checks import MAX_SEED, whole_number

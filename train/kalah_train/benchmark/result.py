@@ -7,8 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.reporting.page import Curves, Intervals, Section
-from kalah_agents.reporting.paper import write_paper
+from kalah_agents.reporting.page import Curves, Intervals, Section, write_paper
 from kalah_agents.reporting.plots import Log, plot_logs
 from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.statistics import probability_of_improvement, shown

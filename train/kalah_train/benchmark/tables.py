@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from kalah_agents.players.tree_search import TREE_SEARCH
 from kalah_agents.reporting.tables import Table
-from kalah_agents.search.tree_search import TREE_SEARCH
 from kalah_train.benchmark.entry import REFERENCE, Entry
 from kalah_train.benchmark.ranking import is_ranked, rank, rivals, standing
 from kalah_train.benchmark.tasks import BARE, LOOKAHEAD, POLICY, SEARCH, UNLIMITED, Task

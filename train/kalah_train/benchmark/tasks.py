@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from kalah_agents.graph.game import Payoff
 from kalah_agents.jobs.origin import digest
 from kalah_agents.loading.imports import import_named, is_import_name
-from kalah_agents.matches.games import pair_count
-from kalah_agents.matches.ladder import SCORED_RUNGS
-from kalah_agents.search.puct import MAX_SIMULATIONS, SearchSettings
+from kalah_agents.matches import SCORED_RUNGS, pair_count
+from kalah_agents.players.puct import MAX_SIMULATIONS, SearchSettings
 from kalah_agents.suites.suite import Suite, shipped_suites, suite_for
+from kalah_agents.worst_case.graph import Payoff
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, whole_number
 

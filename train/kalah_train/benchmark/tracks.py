@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row
 from kalah_agents.loading.spec import is_built_in
 
 MODEL_FREE, MODEL_BASED, SUPERVISED = TRACKS = ("model-free", "model-based", "supervised")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from kalah_agents.jobs.journal import Row, read_header, write_json
+from kalah_agents.jobs.folder import Row, read_header, write_json
 from kalah_agents.models.weights import WEIGHTS_FILE, Weights
 from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_env.version import __version__

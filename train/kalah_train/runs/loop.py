@@ -13,20 +13,25 @@ from typing import Any
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from kalah_agents.agent import Agent
-from kalah_agents.grading.monitoring import Metrics, Validation, as_metrics, write_metrics
-from kalah_agents.grading.spacing import Exploitabilities
+from kalah_agents.jobs.folder import as_stored, claimed
 from kalah_agents.jobs.generators import (
     generator_states,
     seed_generators,
     seeded_generators,
     set_generators,
 )
-from kalah_agents.jobs.journal import as_stored, claimed
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import make_agent
 from kalah_agents.loading.user_weights import probe_moves, refuse_other_moves, user_agent
+from kalah_agents.measure.monitoring import (
+    Exploitabilities,
+    Metrics,
+    Validation,
+    as_metrics,
+    write_metrics,
+)
 from kalah_agents.models.weights import USER, WEIGHTS_FILE
+from kalah_agents.players.agent import Agent
 from kalah_agents.reporting.plots import plot_learning_curves, save_figure
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike

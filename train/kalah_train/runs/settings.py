@@ -4,8 +4,7 @@ import dataclasses
 from collections.abc import Collection
 from typing import TypeVar
 
-from kalah_agents.jobs.folder import refuse_changes
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row, refuse_changes
 from kalah_train.runs.config import RunConfig
 
 Config = TypeVar("Config", bound=RunConfig)

@@ -14,7 +14,7 @@ from kalah_agents.loading.imports import import_name
 from kalah_agents.loading.user_weights import LOADED_BUILDERS, weights_of
 from kalah_agents.models.model import ValueKind
 from kalah_agents.models.weights import Weights
-from kalah_agents.search.puct import SearchSettings
+from kalah_agents.players.puct import SearchSettings
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.process import global_seed, torch_device
 from kalah_train.runs.restoring import Restorer

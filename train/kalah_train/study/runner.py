@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kalah_agents.agent import BOT_FAULTS
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.imports import dumps_by_value
+from kalah_agents.players.agent import BOT_FAULTS
 from kalah_env.files import write_atomically
 from kalah_env.progress import progress_bar
 from kalah_train.runs.config import RunConfig

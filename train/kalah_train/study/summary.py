@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kalah_agents import Estimate
-from kalah_agents.jobs.journal import Row, write_csv, write_json
+from kalah_agents.jobs.folder import Row, write_csv, write_json
 from kalah_agents.reporting.page import GRADE_MEANINGS, Section, write_page
 from kalah_agents.reporting.tables import Table
 from kalah_agents.statistics import interquartile_mean, stratified_estimate

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kalah_agents import Suite
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row
 from kalah_agents.reporting.page import GRADE_MEANINGS, Facts, describe_rules
 from kalah_env import Rules
 from kalah_train.study import summary

@@ -7,13 +7,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from kalah_agents import Agent, Suite, make_agent
-from kalah_agents.grading.grades import examine
-from kalah_agents.grading.monitoring import Validation
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.matches.games import pair_count
-from kalah_agents.matches.ladder import Ladder
+from kalah_agents.matches import Ladder, pair_count
+from kalah_agents.measure.grades import examine
+from kalah_agents.measure.monitoring import Validation
 from kalah_env.files import PathLike
 from kalah_env.rules import rules_or_default
 from kalah_train.runs.config import RunConfig

@@ -8,8 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row, as_stored, checked_row, read_header
+from kalah_agents.jobs.folder import ResultFolder, Row, as_stored, checked_row, read_header
 from kalah_agents.jobs.origin import digest
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.reporting.plots import METRICS_FILE

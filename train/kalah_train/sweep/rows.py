@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.journal import Row
-from kalah_agents.matches.ladder import SCORED_RUNGS, score_name
+from kalah_agents.jobs.folder import ResultFolder, Row
+from kalah_agents.matches import SCORED_RUNGS, score_name
 from kalah_env import Rules
 from kalah_env.files import PathLike
 from kalah_train.trainers import CONFIGS

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from kalah_agents import plot_learning_curves, read_metrics
-from kalah_agents.jobs.journal import Row
+from kalah_agents.jobs.folder import Row
 from kalah_agents.reporting.page import Curves, Intervals, Section
 from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.statistics import interquartile_mean, probability_of_improvement, surely_differ

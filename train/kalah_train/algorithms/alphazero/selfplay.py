@@ -5,12 +5,12 @@ from typing import NamedTuple
 import cloudpickle
 import numpy as np
 
-from kalah_agents.search.puct import SEEDS_PER_OUTCOME
-from kalah_agents.search.tree_search import TreeSearch
+from kalah_agents.players.puct import SEEDS_PER_OUTCOME
+from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Positions
 from kalah_env.engine.batch import PLAYER, Floats, Ints
 from kalah_env.positions import after_moves
-from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
+from kalah_train.algorithms.configs import AlphaZeroConfig
 
 
 class Assignment(NamedTuple):

@@ -8,14 +8,14 @@ from torch.nn.functional import huber_loss
 
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.models.torch_model import TorchModel
-from kalah_agents.search.puct import SEEDS_PER_OUTCOME, SearchSettings
-from kalah_agents.search.tree_search import TreeSearch
+from kalah_agents.players.puct import SEEDS_PER_OUTCOME, SearchSettings
+from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Board, Positions
 from kalah_env.positions import draw_key, live_positions
 from kalah_env.usage import count_sowings
 from kalah_train.algorithms.alphazero import selfplay
-from kalah_train.algorithms.alphazero.config import AlphaZeroConfig
 from kalah_train.algorithms.alphazero.replay import Replay
+from kalah_train.algorithms.configs import AlphaZeroConfig
 from kalah_train.algorithms.valued import ValuedTrainer
 
 _WARM_UP_UPDATES = 30

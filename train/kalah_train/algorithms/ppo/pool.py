@@ -7,13 +7,13 @@ from collections import deque
 
 import numpy as np
 
-from kalah_agents.agent import Agent
-from kalah_agents.loading.networks import NetworkAgent
 from kalah_agents.loading.spec import make_agent
 from kalah_agents.models.network import Network
+from kalah_agents.players.agent import Agent
+from kalah_agents.players.networks import NetworkAgent
 from kalah_env import Positions, Rules
 from kalah_env.engine.batch import Ints
-from kalah_train.algorithms.ppo.config import SELF, PPOConfig
+from kalah_train.algorithms.configs import SELF, PPOConfig
 
 
 class Snapshot(NetworkAgent):

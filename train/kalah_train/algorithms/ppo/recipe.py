@@ -11,13 +11,13 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import Tensor, nn
 
-from kalah_agents.models.architectures import GATED
 from kalah_agents.models.encoding import feature_count
+from kalah_agents.models.network import GATED
 from kalah_agents.models.torch_encoding import Encoder
 from kalah_env import KalahVecEnv, Rules
-from kalah_train.algorithms.layers import hidden_layers
-from kalah_train.algorithms.ppo.config import SELF, PPOConfig
+from kalah_train.algorithms.configs import SELF, PPOConfig
 from kalah_train.algorithms.soap import Soap
+from kalah_train.pieces.layers import hidden_layers
 
 
 class KalahExtractor(BaseFeaturesExtractor):

@@ -17,10 +17,10 @@ from torch import nn
 from kalah_agents.models.encoding import WITH_STORES
 from kalah_agents.models.network import Network
 from kalah_agents.models.weights import Weights
-from kalah_train.algorithms.layers import export_network
-from kalah_train.algorithms.ppo.config import PPOConfig
+from kalah_train.algorithms.configs import PPOConfig
 from kalah_train.algorithms.ppo.pool import Opponents
 from kalah_train.algorithms.ppo.recipe import RewardedGames, ppo_settings
+from kalah_train.pieces.layers import export_network
 from kalah_train.runs.state import as_arrays, as_tensors
 from kalah_train.runs.trainer import Trainer
 

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from kalah_agents.models.model import outputs_of
 from kalah_env import BatchEnv, Positions, TorchBatchEnv
 from kalah_env.envs.batch import Step
-from kalah_train.algorithms.selfplay.config import SelfPlayConfig
-from kalah_train.selfplay.returns import advantages
+from kalah_train.algorithms.configs import SelfPlayConfig
+from kalah_train.pieces.returns import advantages
 
 _ILLEGAL_LOGIT = -1e4  # Not infinite, as its probability times its logarithm must be 0.
 

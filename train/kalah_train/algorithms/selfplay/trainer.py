@@ -14,11 +14,11 @@ from kalah_agents.models.model import as_model, predict
 from kalah_env import Positions
 from kalah_env.positions import draw_key
 from kalah_env.usage import count_sowings
+from kalah_train.algorithms.configs import SelfPlayConfig
 from kalah_train.algorithms.selfplay import rollout
-from kalah_train.algorithms.selfplay.config import SelfPlayConfig
 from kalah_train.algorithms.selfplay.rollout import Samples, judge, of_actions, position_values
 from kalah_train.algorithms.valued import OurNetwork, ValuedTrainer
-from kalah_train.selfplay.pool import OpponentPool
+from kalah_train.pieces.pool import OpponentPool
 
 _WARM_UP_UPDATES = 10
 _HUBER_SEEDS = 2.0

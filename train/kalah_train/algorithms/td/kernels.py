@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.models.ntuple import LANES, UNIT, Tables, block_indices, lane_index
-from kalah_agents.search.alphabeta import INFINITY, best_move_value, move_value
+from kalah_agents.players.alphabeta import INFINITY, best_move_value, move_value
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 
-from kalah_agents.loading.tables import TableAgent
 from kalah_agents.models.ntuple import UNIT, NTupleNetwork
 from kalah_agents.models.weights import Weights
+from kalah_agents.players.table_agent import TableAgent
 from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER, OWN
 from kalah_env.positions import draw_key
 from kalah_env.usage import count_simulated, count_sowings
+from kalah_train.algorithms.configs import TDConfig
 from kalah_train.algorithms.td import kernels
-from kalah_train.algorithms.td.config import TDConfig
 from kalah_train.algorithms.td.counting import look_aheads
 from kalah_train.algorithms.td.groups import choose_groups
 from kalah_train.runs.trainer import Trainer

@@ -1,1 +1,0 @@
-"""A small game as arrays: exact values, best responses and exploitability."""

@@ -1,1 +1,0 @@
-"""Games between two agents, matches, and the minimax ladder."""

@@ -1,0 +1,166 @@
+"""Two agents on the same solved positions."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches import rules_of
+from kalah_agents.measure.grades import Answers, Grade, examine
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, counted
+from kalah_agents.statistics import Estimate, paired_difference, shown
+from kalah_agents.suites.suite import Suite, split_name, suite_and_rules, suite_for
+from kalah_env import Board, Rules
+from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.files import PathLike
+
+_COLUMNS = {
+    "optimal_rate": ("optimal moves", ".1%"),
+    "regret": ("regret, seeds", ".2f"),
+    "blunder_rate": ("blunders", ".1%"),
+}
+_SHOWN = 3
+
+
+class Difference(NamedTuple):
+    """A position where two agents' moves lead to different margins under perfect play.
+
+    Attributes:
+        board: The position.
+        actions: What the first agent played, and the second.
+        margins: The mover's final margin after each of those.
+    """
+
+    board: Board
+    actions: tuple[int, int]
+    margins: tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Tabular):
+    """Two agents' grades, and the differences between them position by position.
+
+    Attributes:
+        agents: The two names.
+        rules: Of the positions.
+        split: "test" or "validation".
+        grades: Each agent's own.
+        differences: The first agent's `optimal_rate`, `regret` and `blunder_rate` minus the
+            second's; None where there are too few positions.
+        better: The positions where the first agent's move is better than the second's. Those that
+            change the result come first, and then the largest differences.
+        worse: Likewise, those where it is worse.
+    """
+
+    agents: tuple[str, str]
+    rules: Rules
+    split: str
+    grades: tuple[Grade, Grade]
+    differences: dict[str, Estimate | None]
+    better: tuple[Difference, ...] = ()
+    worse: tuple[Difference, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "format_version": RESULT_VERSION,
+            "agents": list(self.agents),
+            "rules": asdict(self.rules),
+            "split": self.split,
+            "grades": [grade.to_dict() for grade in self.grades],
+            "differences": {name: d and d.to_dict() for name, d in self.differences.items()},
+            "better": [each._asdict() | {"board": str(each.board)} for each in self.better],
+            "worse": [each._asdict() | {"board": str(each.board)} for each in self.worse],
+        }
+
+    def sections(self) -> list[Table | str]:
+        """The table, what it says of blunders in words, and the largest differences."""
+        rows = [
+            [name, *(shown(getattr(grade, key), spec) for key, (_, spec) in _COLUMNS.items())]
+            for name, grade in zip(self.agents, self.grades, strict=True)
+        ]
+        gaps = (shown(self.differences[key], f"+{spec}") for key, (_, spec) in _COLUMNS.items())
+        title = (
+            f"{self.grades[0].positions:,} {self.split} positions of {self.rules} [95% interval]"
+        )
+        header = ["agent", *(column for column, _ in _COLUMNS.values())]
+        verdict = "These positions do not settle which blunders less."
+        gap = self.differences["blunder_rate"]
+        if gap and not gap.low <= 0 <= gap.high:
+            better = self.agents[0] if gap.value < 0 else self.agents[1]
+            verdict = f"{better} blunders less, by more than chance would explain."
+        parts: list[Table | str] = [Table(title, header, [*rows, ["paired difference", *gaps]])]
+        for word, found in (("better", self.better), ("worse", self.worse)):
+            if found:
+                title = f"{self.agents[0]} is {word} in {counted(len(found), 'position')}, such as"
+                examples = list(map(_difference_row, found[:_SHOWN]))
+                parts.append(Table(title, ["position", *self.agents], examples))
+        return [*parts, verdict]
+
+
+def _difference_row(difference: Difference) -> list[object]:
+    board, actions, margins = difference
+    moves = zip(actions, margins, strict=True)
+    return [board, *(f"{board.letter(action)} {margin:+}" for action, margin in moves)]
+
+
+def compare(
+    first: AgentLike,
+    second: AgentLike,
+    seed: int = 0,
+    *,
+    rules: Rules | None = None,
+    split: str = "test",
+    suite: Suite | PathLike | None = None,
+    positions: int | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Grade two agents on the same positions, and give each paired difference with its interval.
+
+    Agents tend to fail in the same places, so a difference can be sure where their own intervals
+    overlap.
+
+    Args:
+        first: Anything that `make_agent` takes.
+        second: Another one.
+        seed: Of their random choices.
+        rules: By default those of the suite or of a trained agent, or else Kalah(6,4).
+        split: "test" for a reported figure, or "validation" for choosing between the two.
+        suite: Solved positions, in place of those that ship.
+        positions: Use only this many.
+        progress: Whether long grading shows a bar.
+
+    >>> compare("minimax:depth=4", "greedy", positions=500).differences["regret"].high < 0
+    True
+    """
+    split = split_name(split)
+    count = None if positions is None else whole_number("positions", positions, 1, MAX_SEED)
+    suite, rules = suite_and_rules(suite, rules)
+    one, other = make_agent(first, seed), make_agent(second, seed)
+    rules = rules_of(rules, one, other)
+    if (suite := suite_for(rules, suite)) is None:
+        raise ValueError(f"no solved positions ship for {rules}; `kalah suite` makes some")
+    ours, theirs = (examine(a, getattr(suite, split)[:count], progress) for a in (one, other))
+    differences = {
+        measure: paired_difference(samples, theirs.samples()[measure])
+        for measure, samples in ours.samples().items()
+    }
+    grades = ours.grade(), theirs.grade()
+    lists = _differences(ours, theirs, 1), _differences(ours, theirs, -1)
+    return Comparison((one.name, other.name), rules, split, grades, differences, *lists)
+
+
+def _differences(first: Answers, second: Answers, sign: int) -> tuple[Difference, ...]:
+    """Where the first is better, or with a `sign` of -1 worse."""
+    ours, theirs = first.achieved, second.achieved
+    gains = sign * (ours - theirs)
+    order = np.lexsort((-gains, np.sign(ours) == np.sign(theirs)))
+    return tuple(
+        Difference(
+            first.solved.positions[i],
+            (int(first.actions[i]), int(second.actions[i])),
+            (int(ours[i]), int(theirs[i])),
+        )
+        for i in order[gains[order] > 0].tolist()
+    )

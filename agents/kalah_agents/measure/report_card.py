@@ -1,0 +1,228 @@
+"""The report card: the minimax ladder, and the distance from perfect play."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches import (
+    LADDER,
+    MATCH_COLUMNS,
+    MatchResult,
+    Openings,
+    pair_count,
+    play_match,
+    rules_of,
+)
+from kalah_agents.measure.calibration import Calibration, calibration_of
+from kalah_agents.measure.grades import Answers, Grade, Mistake, examine
+from kalah_agents.models.model import VALUE_KINDS, ValueKind
+from kalah_agents.players.agent import Agent
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.statistics import shown
+from kalah_agents.suites.sampling import MAX_POSITIONS
+from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
+from kalah_agents.worst_case.exploitability import Exploitability, exploitability
+from kalah_agents.worst_case.graph import is_small
+from kalah_agents.worst_case.holding import HoldRate, hold_rate
+from kalah_env import Rules
+from kalah_env.checks import one_of, whole_number
+from kalah_env.files import PathLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ReportCard(Tabular):
+    """What `evaluate` found. It prints as tables."""
+
+    agent: str
+    """The agent's name."""
+    rules: Rules
+    """The game that it was graded on."""
+    ladder: Mapping[str, MatchResult]
+    """A match for each opponent, by name. A name that recurs is numbered."""
+    overall: Grade | None = None
+    """The grade on all positions; None if there was no suite for the rules."""
+    by_stage: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades in the opening, the middle game and the endgame."""
+    by_kind: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades by the kind of the best move: extra turn, capture or quiet."""
+    mistakes: tuple[Mistake, ...] = ()
+    """The worst moves, worst first."""
+    split: str = "test"
+    """The part of the suite that was graded."""
+    hold: HoldRate | None = None
+    """How often it keeps a result against every reply, if that was asked for."""
+    by_closeness: Mapping[str, Grade] = field(default_factory=dict)
+    """Grades by the mover's margin under perfect play: lost, drawn, won by 1–2 and so on."""
+    calibration: Calibration | None = None
+    """Its model's values against the exact ones, if it has values."""
+    exploitability: Exploitability | None = None
+    """What a best response gains against it, on a small board or if that was asked for."""
+    remarks: tuple[str, ...] = ()
+    """Why a measure is missing."""
+    _answers: Answers | None = None
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each graded position, as `pandas.DataFrame` takes them.
+
+        The columns are `position`, `stage`, `kind`, `played`, `played_margin`, `best`,
+        `best_margin`, `regret`, `critical` and `blunder`. A model with values adds `value` and
+        `exact_value`.
+        """
+        columns = self._answers.columns() if self._answers else {}
+        if self.calibration:
+            columns |= {"value": self.calibration.predicted, "exact_value": self.calibration.exact}
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "format_version": RESULT_VERSION,
+            "agent": self.agent,
+            "rules": asdict(self.rules),
+            "split": self.split,
+            "ladder": {name: match.to_dict() for name, match in self.ladder.items()},
+            "overall": self.overall and self.overall.to_dict(),
+            "by_stage": {name: grade.to_dict() for name, grade in self.by_stage.items()},
+            "by_kind": {name: grade.to_dict() for name, grade in self.by_kind.items()},
+            "mistakes": [each._asdict() | {"board": str(each.board)} for each in self.mistakes],
+            "hold": self.hold and self.hold.to_dict(),
+            "by_closeness": {name: grade.to_dict() for name, grade in self.by_closeness.items()},
+            "calibration": self.calibration and self.calibration.to_dict(),
+            "exploitability": self.exploitability and self.exploitability.to_dict(),
+            "remarks": list(self.remarks),
+        }
+
+    def sections(self) -> list[Table | str]:
+        """The tables and remarks that it prints as."""
+        parts: list[Table | str] = [f"Report card of {self.agent}, {self.rules}"]
+        if self.overall is None:
+            parts.append("Not graded against perfect play: `kalah suite` makes a suite for this.")
+        else:
+            kinds = {f"best move: {kind}": grade for kind, grade in self.by_kind.items()}
+            groups = {"all": self.overall, **self.by_stage, **kinds, **self.by_closeness}
+            header = ("positions", "count", "optimal moves", "regret, seeds", "blunders")
+            rows = [_grade_row(name, grade) for name, grade in groups.items()]
+            parts.append(
+                Table(f"Against perfect play, on the {self.split} set [95% interval]", header, rows)
+            )
+        if self.calibration:
+            parts.append(str(self.calibration))
+        if self.exploitability:
+            parts += self.exploitability.sections()
+        parts += self.remarks
+        if self.mistakes:
+            rows = list(map(_mistake_row, self.mistakes))
+            parts.append(Table("Worst mistakes", ("position", "played", "best"), rows))
+        if self.hold:
+            parts += self.hold.sections()
+        if self.ladder:
+            rows = [match.row() for match in self.ladder.values()]
+            parts.append(Table("The ladder", MATCH_COLUMNS, rows))
+        return parts
+
+
+def evaluate(
+    agent: AgentLike,
+    games: int = 1000,
+    seed: int = 0,
+    *,
+    rules: Rules | None = None,
+    ladder: Iterable[AgentLike] = LADDER,
+    openings: Openings = 4,
+    suite: Suite | PathLike | None = None,
+    positions: int | None = None,
+    mistakes: int = 5,
+    split: Split = "test",
+    hold: bool = False,
+    exploitability: bool | None = None,
+    value: ValueKind | None = None,
+    progress: bool = True,
+) -> ReportCard:
+    """Grade an agent's moves against perfect play, and play it against a ladder of opponents.
+
+    Args:
+        agent: Anything that `make_agent` takes.
+        games: Games against each rung, an even number; 0 skips the ladder.
+        seed: The same seed gives the same card.
+        rules: By default the suite's, or else the agent's own, or else Kalah(6,4).
+        ladder: The opponents.
+        openings: Random sowings before each game, "drawn", or boards of your own.
+        suite: Solved positions, or their file. By default the shipped suite for the rules, if any.
+        positions: Grade only this many, which helps with slow agents.
+        mistakes: How many of the worst moves to list.
+        split: "test" for figures that you report, "validation" for choosing between agents.
+        hold: Add the `hold_rate`, which takes minutes and needs a deterministic agent.
+        exploitability: Whether to add it. By default it is added where it is exact and quick: on a
+            small board, unless `positions` is given. True gives a lower bound on a large board.
+        value: What the values of a bare torch or ONNX model are: "outcome" or "margin". By default
+            they are read as outcomes if all lie from -1 to 1.
+        progress: Show progress on long work.
+
+    >>> card = evaluate("greedy", games=0, split="validation", positions=500)
+    >>> card.overall.positions, 0.3 < card.overall.blunder_rate.value < 0.5
+    (500, True)
+    """
+    suite, rules = suite_and_rules(suite, rules)
+    player = make_agent(agent, seed, rules)
+    rules = rules_of(rules, player)
+    specs = [ladder] if isinstance(ladder, str) else ladder
+    rungs = [make_agent(spec, rules=rules) for spec in specs] if games and pair_count(games) else []
+    solved, split = suite_for(rules, suite), split_name(split)
+    whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
+    count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
+    value_kind = None if value is None else one_of("value", value, VALUE_KINDS)
+    held = None
+    if hold:  # First, as it refuses some agents.
+        held = hold_rate(player, rules=rules, suite=solved, split=split, progress=progress)
+    answers = examine(player, solved.split(split)[:count], progress) if solved else None
+    starts = openings if isinstance(openings, int | str) else list(openings)
+    matches: dict[str, MatchResult] = {}
+    for rung in rungs:
+        names = (f"{rung.name} ({n})" if n > 1 else rung.name for n in itertools.count(1))
+        name = next(name for name in names if name not in matches)
+        match = play_match(
+            player, rung, games, seed, rules=rules, openings=starts, progress=progress
+        )
+        matches[name] = replace(match, opponent=name)
+    card = ReportCard(player.name, rules, matches, split=split, hold=held)
+    if answers is not None:
+        card = replace(
+            card,
+            overall=answers.grade(),
+            by_stage=answers.by_stage(),
+            by_kind=answers.by_kind(),
+            by_closeness=answers.by_closeness(),
+            mistakes=answers.worst_mistakes(mistakes),
+            calibration=calibration_of(player, answers.solved, value_kind),
+            _answers=answers,
+        )
+    if exploitability or (exploitability is None and positions is None and is_small(rules)):
+        return _with_exploitability(card, player, None if exploitability else True, seed, progress)
+    return card
+
+
+def _with_exploitability(
+    card: ReportCard, agent: Agent, exact: bool | None, seed: int, progress: bool
+) -> ReportCard:
+    try:
+        found = exploitability(agent, card.rules, exact=exact, seed=seed, progress=progress)
+    except ValueError as error:  # The rest of the card holds for any agent.
+        return replace(card, remarks=(f"No exploitability: {error}.",))
+    return replace(card, exploitability=found)
+
+
+def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:
+    measures = shown(grade.optimal_rate, ".1%"), shown(grade.regret, ".2f")
+    return name, grade.positions, *measures, shown(grade.blunder_rate, ".1%")
+
+
+def _mistake_row(mistake: Mistake) -> tuple[object, ...]:
+    board, played, played_margin, best, best_margin = mistake
+    return (
+        board,
+        f"{board.letter(played)} {played_margin:+}",
+        f"{board.letter(best)} {best_margin:+}",
+    )

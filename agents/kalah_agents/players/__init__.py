@@ -1,0 +1,1 @@
+"""`Agent`, and everything that chooses a move: baselines, searches, tables and networks."""

@@ -1,0 +1,203 @@
+"""Agents that play a model's logits: the highest, a sample, or under search."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from kalah_agents.models.model import (
+    are_probabilities,
+    as_floats,
+    model_digest,
+    outputs_of,
+    warn_of_softmax,
+)
+from kalah_agents.models.network import Network
+from kalah_agents.players.agent import Agent, AgentError, Doubles, also_plays
+from kalah_agents.players.puct import MAX_SIMULATIONS, SearchSettings
+from kalah_agents.players.tree_search import TreeSearch
+from kalah_env import Board, Positions, Rules
+from kalah_env.checks import positive_number, whole_number
+from kalah_env.engine.batch import Floats, Ints
+from kalah_env.engine.chance import mix
+from kalah_env.engine.jit import kernel
+
+_POSITIONS_AT_ONCE = 4096
+_NOT_ACTIONS = (
+    ". If that is an action, return or export the logits instead, so that empty pits can be left "
+    "out. An SB3 policy's are policy.get_distribution(observation).distribution.logits"
+)
+
+
+class LogitAgent(Agent):
+    """Plays the legal action with the highest logit."""
+
+    deterministic = True
+    gives_probabilities: bool | None = None
+    """Whether its first logits looked like the output of a softmax."""
+
+    @abstractmethod
+    def logits(self, positions: Positions) -> Any:
+        """[n, pits], as an array or a tensor."""
+
+    def legal_logits(self, positions: Positions) -> Floats:
+        """[n, pits], with -inf for illegal actions."""
+        firsts = range(0, len(positions), _POSITIONS_AT_ONCE)
+        return np.concatenate(
+            [self._checked(positions[i : i + _POSITIONS_AT_ONCE]) for i in firsts]
+        )
+
+    def _checked(self, positions: Positions) -> Floats:
+        logits, mask = as_floats(self.logits(positions)), positions.action_mask
+        if logits.shape != mask.shape:
+            raise AgentError(
+                f"agent {self.name!r} gave shape {logits.shape}, not {mask.shape} (a logit for "
+                f"each pit), for positions such as {positions[0]}"
+                + (_NOT_ACTIONS if logits.size == len(mask) else "")
+            )
+        if self.gives_probabilities is None:
+            self.gives_probabilities = are_probabilities(logits)
+        if np.isnan(logits).any():
+            board = positions[int(np.isnan(logits).any(axis=1).argmax())]
+            raise AgentError(f"agent {self.name!r} gave NaN in {board}")
+        return np.where(mask, logits.clip(-1e30, 1e30), -np.inf)
+
+    def choose(self, positions: Positions) -> Ints:
+        return np.asarray(self.legal_logits(positions).argmax(axis=1))
+
+    def probabilities(self, board: Board) -> tuple[float, ...]:
+        return tuple(SamplingAgent(self, 1.0).probabilities_batch([board])[0].tolist())
+
+
+class ModelAgent(LogitAgent):
+    """A model with no search. It may give logits alone, or a tuple that starts with them."""
+
+    _ours = True
+
+    def __init__(self, model: Any, name: str, rules: object = None) -> None:
+        super().__init__()
+        self.model, self.name = model, name
+        self.rules = rules if isinstance(rules, Rules) else None
+
+    def logits(self, positions: Positions) -> Any:
+        return outputs_of(self.model(positions))[0]
+
+    def fingerprint(self) -> str:
+        return f"{model_digest(self.model)}, sims=0"
+
+
+class SamplingAgent(Agent):
+    """Draws its move from the softmax of the logits of `greedy`, divided by `temperature`."""
+
+    _ours = True
+
+    def __init__(self, greedy: LogitAgent, temperature: float, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.greedy, self.temperature = greedy, positive_number("temperature", temperature)
+        self.rules, self.name = greedy.rules, f"{greedy.name}:temperature={temperature:g}"
+
+    def plays(self, rules: Rules) -> bool:
+        return also_plays(self.greedy, rules)
+
+    def choose(self, positions: Positions) -> Ints:
+        return drawn_from(self.probabilities_batch(positions), self._key())
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        positions = self._playable(positions)
+        rows = np.empty((len(positions), positions.rules.pits))
+        if len(positions):
+            _softmax(self.greedy.legal_logits(positions), self.temperature, rows)
+        if self.greedy.gives_probabilities:
+            warn_of_softmax(self.greedy.name)
+        return rows
+
+    def fingerprint(self) -> str:
+        model = self.greedy.fingerprint() if hasattr(self.greedy, "fingerprint") else "user code"
+        return f"{model}, temperature={self.temperature!r}"
+
+
+def at_temperature(agent: Agent, temperature: float, seed: int | None) -> Agent:
+    """A new agent that samples from the model of `agent`, or at 0 plays its best move."""
+    greedy = agent.greedy if isinstance(agent, SamplingAgent) else agent
+    if not isinstance(greedy, LogitAgent):
+        raise ValueError(
+            f"agent {agent.name!r} has no logits to sample from; temperature is for a network, "
+            "torch module, JAX function, SB3 or ONNX model that plays without search"
+        )
+    return greedy if temperature == 0 else SamplingAgent(greedy, temperature, seed)
+
+
+def drawn_from(rows: Doubles, key: int) -> Ints:
+    """An action for each row of probabilities."""
+    actions = np.empty(len(rows), np.int64)
+    _draw(rows, key, actions)
+    return actions
+
+
+@kernel
+def _softmax(logits: Floats, temperature: float, rows: Doubles) -> None:
+    count, pits = rows.shape
+    for game in range(count):
+        highest, total = -math.inf, 0.0
+        for pit in range(pits):
+            highest = max(highest, logits[game, pit])
+        for pit in range(pits):
+            rows[game, pit] = math.exp((logits[game, pit] - highest) / temperature)
+            total += rows[game, pit]
+        for pit in range(pits):
+            rows[game, pit] /= total
+
+
+@kernel
+def _draw(rows: Doubles, key: int, actions: Ints) -> None:
+    for game in range(actions.size):
+        left = mix(key, game) / 2.0**63
+        for pit in range(rows.shape[1]):
+            if rows[game, pit] > 0 and left >= 0:
+                actions[game] = pit
+            left -= rows[game, pit]
+
+
+# Part of the `pretrained` yardstick, so they never change.
+_SETTINGS = SearchSettings(10.0, prior_temperature=3.0, visit_power=1.5, greed=0.5, backup="mean")
+
+
+class NetworkAgent(LogitAgent):
+    """One forward pass, no look-ahead."""
+
+    name, _ours = "network", True
+
+    def __init__(self, network: Network, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.network, self.rules = network, network.rules
+
+    def logits(self, positions: Positions) -> Any:
+        return self.network(positions)[:, : positions.rules.pits]
+
+    def fingerprint(self) -> str:
+        return f"{model_digest(self.network)}, sims=0"
+
+
+class SearchingAgent(TreeSearch):
+    """A network from `selfplay` or `alphazero` under the search that was tuned for it."""
+
+    _ours = True
+
+    def __init__(self, network: Network, sims: int) -> None:
+        if not network.has_values:
+            raise ValueError(
+                "only networks trained by selfplay or alphazero can search; leave out sims"
+            )
+        super().__init__(network.predict, sims, "margin", rules=network.rules, settings=_SETTINGS)
+        self.network, self.name = network, f"network:sims={sims}"
+
+    def fingerprint(self) -> str:
+        return f"{model_digest(self.network)}, sims={self.sims}"
+
+
+def network_agent(network: Network, sims: int = 0) -> Agent:
+    if whole_number("sims", sims, 0, MAX_SIMULATIONS):
+        return SearchingAgent(network, sims)
+    return NetworkAgent(network)

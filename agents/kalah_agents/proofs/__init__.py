@@ -1,1 +1,0 @@
-"""What an agent achieves against every reply: proofs, exploits and the hold rate."""

@@ -1,1 +1,0 @@
-"""Players that look ahead: the minimax ladder, timed search, UCT and network-guided search."""

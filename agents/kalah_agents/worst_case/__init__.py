@@ -1,0 +1,1 @@
+"""What an agent achieves against every reply: exploitability, exploits and proofs."""

@@ -1,0 +1,255 @@
+"""Proving that an agent reaches a goal against every reply."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal
+
+import numpy as np
+
+from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.matches import rules_of
+from kalah_agents.players.agent import Agent, blamed_on
+from kalah_agents.players.minimax import minimax_values
+from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
+from kalah_agents.worst_case.strategy import LEAST_MARGIN, Strategy
+from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, walk
+from kalah_env import Board, GameRecord, Positions, Rules
+from kalah_env.board import checked_board
+from kalah_env.checks import one_of, whole_number
+from kalah_env.engine.batch import Bools, Ints
+from kalah_env.progress import progress_bar
+from kalah_env.rules import SIDES, seat_number, seated
+
+MAX_BUDGET = 50_000_000
+
+_PROBES = 64
+_CHANGED_ITS_ANSWER = "is random, as it gave two answers to one position"
+_CLAIMS = {"win": "wins", "draw": "at least draws"}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Proof(Tabular):
+    """What `certify` found. Test `holds`, as the proof itself has no truth value."""
+
+    agent: str
+    """The agent's name."""
+    seat: int
+    """0 for South and 1 for North."""
+    goal: str
+    """Either "win" or "draw", which means at least a draw."""
+    start: Board
+    """Where the games begin."""
+    holds: bool | None
+    """True if proved, False if refuted, and None if the budget ran out."""
+    positions: int
+    """How many different undecided positions were visited."""
+    record: GameRecord | None = None
+    """If it is refuted, a whole game in which the agent misses the goal."""
+    batches_differ: bool = False
+    """Whether a batch got another answer than `act` gives. The result is about `act`."""
+    _answers: list[tuple[Positions, Ints]] = field(default_factory=list)
+    deterministic: bool = True
+    """False if the agent does not say so. A proof is then about the answers that it gave."""
+
+    @cached_property
+    def strategy(self) -> Strategy | None:
+        """The moves that were proved, to save or verify; None unless the proof holds."""
+        if not self.holds:
+            return None
+        moves = {str(board): board.letter(action) for board, action in _each(self._answers)}
+        return Strategy(self.start, self.seat, self.goal, moves, self.agent)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Proof has no truth value; test its `holds`: True, False or None")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready values."""
+        return {
+            "format_version": RESULT_VERSION,
+            "agent": self.agent,
+            "rules": asdict(self.start.rules),
+            "start": str(self.start),
+            "seat": self.seat,
+            "goal": self.goal,
+            "holds": self.holds,
+            "positions": self.positions,
+            "record": None if self.record is None else str(self.record),
+            "batches_differ": self.batches_differ,
+            "deterministic": self.deterministic,
+        }
+
+    def sections(self) -> list[str]:
+        """The verdict, and the refuting game if there is one."""
+        who = f"{self.agent} as {SIDES[self.seat]}"
+        where = f"from {self.start} in {self.start.rules}"
+        claim, count = _CLAIMS[self.goal], f"{self.positions:,} positions"
+        if self.record is not None:
+            margin = self.record.final.margin(self.seat)
+            result = f"loses by {-margin}" if margin else "only draws"
+            parts = [f"Refuted after {count}: {who} {result} here.", str(self.record).strip()]
+        elif self.holds:
+            parts = [f"Proved: {who} {claim} against every reply, {where} ({count})."]
+        else:
+            parts = [
+                f"Undecided: the budget ran out after {count}, none of which refutes that {who} "
+                f"{claim} {where}. Raise the budget or the memory."
+            ]
+        if self.holds and not self.deterministic:
+            parts.append(
+                "The agent does not say that it is deterministic, so this proof is about the "
+                "answers that it gave. If it is random now and then, it may still lose."
+            )
+        if self.batches_differ:
+            parts.append(
+                "The agent answers some positions differently in a batch, as rounding can cause. "
+                "This result is about its answers to one position at a time."
+            )
+        return parts
+
+
+def certify(
+    agent: AgentLike,
+    seat: int | str = "south",
+    goal: Literal["win", "draw"] = "win",
+    start: Board | None = None,
+    *,
+    rules: Rules | None = None,
+    budget: int = 3_000_000,
+    memory_mb: int = 750,
+    progress: bool = True,
+) -> Proof:
+    """Prove that `agent` reaches `goal` against every reply, or find a game in which it does not.
+
+    The agent is asked in batches. As a network can round differently there, every answer that the
+    result rests on is then confirmed by `agent.act`, unless `agent.batch_invariant` is True.
+
+    Args:
+        agent: Anything that `make_agent` takes, if its move depends on the position alone.
+        seat: Where it sits: "south" or "north".
+        goal: "win", or "draw" for at least a draw.
+        start: An unfinished position; by default the start of the game.
+        rules: The game, if neither `start` nor the agent implies it.
+        budget: The most positions to keep. Past it the result is undecided.
+        memory_mb: The most megabytes to keep them in, likewise.
+        progress: Whether to show a bar once it takes long.
+
+    Raises:
+        ValueError: The agent is random, has a clock or remembers the game.
+
+    >>> proof = certify(lambda board: board.legal_actions[-1], rules=Rules(3, 2))
+    >>> proof.holds, proof.record.final.status()
+    (False, 'North wins 8–4')
+    """
+    player, seat = make_agent(agent), seat_number(seat)
+    aim = one_of("goal", goal, LEAST_MARGIN)
+    room = (whole_number("memory_mb", memory_mb, 1, 1 << 20) << 20) // BYTES_PER_POSITION
+    budget = min(whole_number("budget", budget, 1, MAX_BUDGET), room)
+    start = start_for(player, start, rules)
+    if (reason := why_unprovable(player, start)) is not None:
+        raise _refusal(player, reason)
+    for is_alone in (False, True):
+        policy = partial(_moves, player, is_alone)
+        with progress_bar("Proving", None, progress, unit=" positions", unit_scale=True) as bar:
+            found = walk(policy, seat, start, LEAST_MARGIN[aim], budget, bar.update)
+        record = finished_game(player, seat, start, found) if found.holds is False else None
+        if _is_confirmed(player, seat, found, record, progress):
+            answers = found.answers if found.holds else []
+            return Proof(
+                player.name,
+                seat,
+                aim,
+                start,
+                found.holds,
+                found.positions,
+                record,
+                is_alone,
+                answers,
+                player.deterministic,
+            )
+        del found  # Two walks must not be in memory at once.
+    raise _refusal(player, _CHANGED_ITS_ANSWER)
+
+
+def start_for(agent: Agent, start: Board | None, rules: Rules | None) -> Board:
+    """`start`, checked against the agent and the rules, or else the start of their game."""
+    start = Board(rules_of(rules, agent)) if start is None else start
+    rules_of(checked_board(start, rules, live=True).rules, agent)
+    return start
+
+
+def why_unprovable(agent: Agent, start: Board) -> str | None:
+    """Why the agent's move is no function of the position, or None if it seems to be one.
+
+    Our own agents say so themselves. A user's need not, so it is asked some positions twice.
+    """
+    if agent._remembers:
+        return "remembers the game"
+    if agent.deterministic:
+        return None
+    if agent._admits_chance:
+        return "is random or has a clock"
+    rng, board, asked = np.random.default_rng(0), start, []
+    for _ in range(_PROBES):
+        asked.append((board, _act(agent, board)))
+        board = board.play(int(rng.choice(board.legal_actions)))
+        board = start if board.is_over else board
+    repeats = all(_act(agent, board) == action for board, action in reversed(asked))
+    return None if repeats else _CHANGED_ITS_ANSWER
+
+
+def _refusal(agent: Agent, reason: str) -> ValueError:
+    return ValueError(
+        f"agent {agent.name!r} {reason}, and a proof is about one fixed move in each position. "
+        "Give a search a depth in place of a time. For a random agent, use `exploit`"
+    )
+
+
+def _moves(agent: Agent, is_alone: bool, positions: Positions) -> Bools:
+    return only(
+        _answer_alone(agent, positions) if is_alone else agent._answer(positions), positions
+    )
+
+
+def _answer_alone(agent: Agent, positions: Positions) -> Ints:
+    return np.array([_act(agent, board) for board in positions], np.int64)
+
+
+def _act(agent: Agent, board: Board) -> int:
+    with blamed_on(agent.name, board):
+        return board.action(agent.act(board))
+
+
+def _each(answers: Iterable[tuple[Positions, Ints]]) -> Iterator[tuple[Board, int]]:
+    for positions, actions in answers:
+        yield from zip(positions, actions.tolist(), strict=True)
+
+
+def finished_game(agent: Agent, seat: int, start: Board, found: Walk) -> GameRecord:
+    """The refuting line, played out. The goal is out of reach already, whatever is played."""
+    actions, board = list(found.line), GameRecord(found.line, start).final
+    while not board.is_over:
+        if board.player == seat:
+            actions.append(_act(agent, board))
+        else:
+            actions.append(int(minimax_values(Positions([board]), 4).argmax()))
+        board = board.play(actions[-1])
+    return GameRecord(actions, start, *seated(seat, agent.name, "refutation"))
+
+
+def _is_confirmed(
+    agent: Agent, seat: int, found: Walk, record: GameRecord | None, progress: bool
+) -> bool:
+    """Whether `agent.act` repeats every answer that the result rests on."""
+    if getattr(agent, "batch_invariant", False) is True or found.holds is None:
+        return True
+    if record is not None:
+        moves = zip(record.boards, record.actions, strict=False)
+        return all(board.player != seat or _act(agent, board) == move for board, move in moves)
+    total = sum(actions.size for _, actions in found.answers)
+    with progress_bar("Confirming", total, progress, unit=" positions", unit_scale=True) as bar:
+        for positions, actions in found.answers:
+            if not np.array_equal(_answer_alone(agent, positions), actions):
+                return False
+            bar.update(actions.size)
+    return True

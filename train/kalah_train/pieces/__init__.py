@@ -1,0 +1,1 @@
+"""What any trainer may use: advantages, pools, layers and callbacks."""

@@ -1,1 +1,0 @@
-"""The pieces of self-play, for our trainers and for yours."""
