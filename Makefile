@@ -15,7 +15,7 @@ OLDEST = $(VENV)-oldest
 EXTRAS = $(addprefix $(VENV)/.,notebooks docs bench)
 
 .PHONY: train test test-slow test-browser lint format notebooks docs serve-docs baselines \
-	speed bench test-bounds test-oldest ecosystem
+	speed test-bounds test-oldest ecosystem
 
 train: $(VENV)/.core
 	$(BIN)/kalah train ppo --out $(OUT) --seed $(SEED)
@@ -54,7 +54,7 @@ baselines: $(VENV)/.core
 	$(BIN)/python scripts/tune.py runs/tuning
 	$(BIN)/python scripts/baselines.py runs/baselines
 
-speed bench: $(VENV)/.bench
+speed: $(VENV)/.bench
 	$(BIN)/kalah speed
 
 test-bounds: $(VENV)/.dev

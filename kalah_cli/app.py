@@ -47,7 +47,6 @@ _GROUPS = {
         "speed": ("bench:bench", "Measure how fast the environments and searches run here."),
     },
 }
-_OLD_NAMES = {"bench": "bench:bench"}
 
 
 def build_app(arguments: Sequence[str] = ()) -> App:
@@ -69,8 +68,6 @@ def build_app(arguments: Sequence[str] = ()) -> App:
                 own.command(training_command(trainer), name=trainer, help="Your own trainer.")
                 continue
             app.command(f"kalah_cli.{target}", name=name, help=summary, group=group, sort_key=order)
-    for name, target in _OLD_NAMES.items():
-        app.command(f"kalah_cli.{target}", name=name, show=False)
     return app
 
 

@@ -8,7 +8,7 @@ Run again with the same folder, it goes on where it was stopped.
 import argparse
 import json
 import subprocess
-import sys
+import sysconfig
 from pathlib import Path
 from statistics import fmean
 
@@ -22,6 +22,7 @@ from kalah_train.benchmark.entry import REFERENCE
 from kalah_train.benchmark.grading import grades
 from kalah_train.benchmark.tasks import POLICY, SEARCH, SEARCH_CONSTANTS
 
+KALAH = Path(sysconfig.get_path("scripts"), "kalah")
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 RUNS = 10
 TRAINERS = {
@@ -35,7 +36,7 @@ def trained(task: Task, trainer: str, out: Path, workers: str | None) -> Entry:
     """Each baseline gets a new process, so that its memory is its own."""
     trials = json.loads((SHIPPED / "tuning.json").read_text())["trials"][trainer]
     settings = min(trials, key=lambda trial: fmean(trial["regret"]))["settings"]
-    command = [sys.executable, "-m", "kalah_cli", "benchmark", task.name, trainer, "--json"]
+    command = [KALAH, "benchmark", task.name, trainer, "--json"]
     command += ["--runs", str(RUNS), "--out", str(out.resolve()), "--set", "device=cpu"]
     if workers:
         command += ["--workers", workers]

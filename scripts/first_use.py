@@ -8,9 +8,11 @@ import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
+KALAH = Path(sysconfig.get_path("scripts"), "kalah")
 ROUNDS = 3
 COMMANDS = (
     "train td --steps 20000 --threads 1 --out {out}",
@@ -25,7 +27,7 @@ def cpu_seconds(command: str, checkout: Path, folder: str) -> float:
     settings = {"PYTHONPATH": sources, "NUMBA_CACHE_DIR": folder, "KALAH_CACHE": folder}
     before = os.times()
     subprocess.run(
-        [sys.executable, "-m", "kalah_cli", *command.split()],
+        [KALAH, *command.split()],
         cwd=folder,
         env=os.environ | settings,
         capture_output=True,

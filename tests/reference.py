@@ -1,6 +1,8 @@
 """Kalah written plainly, one seed at a time, and positions to test with."""
 
 import functools
+import shutil
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from kalah_env import Board, Rules
 
 DATA = Path(__file__).with_name("data")
 ROOT = Path(__file__).parents[1]
+KALAH = shutil.which("kalah", path=sysconfig.get_path("scripts"))
 TRAP = Board.parse("0,0,0,1,2,0/21/0,2,1,0,0,0/21 S")
 SIZES = [(1, 1), (1, 127), (2, 63), (3, 2), (4, 3), (5, 25), (6, 4), (7, 18), (8, 1), (8, 15)]
 ALL_RULES = [Rules(*size, capture) for size in SIZES for capture in ("empty", "standard")]

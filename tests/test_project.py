@@ -11,17 +11,11 @@ from kalah_cli.app import build_app
 from tests.reference import ROOT
 
 
-def test_help_groups_the_commands_and_hides_the_old_name(capsys):
+def test_help_groups_the_commands(capsys):
     with pytest.raises(SystemExit):
         build_app()(["--help"])
     text = capsys.readouterr().out
     assert re.findall(r"─ (\w+) ─", text) == ["Train", "Measure", "Explore", "Tools", "Options"]
-    assert set(re.findall(r"\b(speed|bench|benchmark)\b", text)) == {"speed", "benchmark"}
-
-
-def test_the_old_name_of_speed_is_the_same_command():
-    old, new = (build_app().parse_args([name, "envs"])[:2] for name in ("bench", "speed"))
-    assert old == new
 
 
 def test_text_tables_align_wide_letters_and_leave_markup_alone():

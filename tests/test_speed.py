@@ -62,7 +62,7 @@ def test_both_sides_search_the_same_positions():
 
 
 def test_the_command_reports_each_contest_beside_its_peer(kalah):
-    arguments = "bench", "envs", "learner", "--repeats", 1, "--seconds", 0.001, "--json"
+    arguments = "speed", "envs", "learner", "--repeats", 1, "--seconds", 0.001, "--json"
     rows = json.loads(kalah(*arguments)[1])["measurements"]
     assert [(row["name"].split()[0], row["peer"].split()[0]) for row in rows] == [
         *[("BatchEnv", "pyspiel"), ("kalah_v0.env()", "rl_environment,")] * 2,
@@ -73,7 +73,7 @@ def test_the_command_reports_each_contest_beside_its_peer(kalah):
 
 
 def test_a_device_that_torch_cannot_use_is_named(kalah):
-    status, _, errors = kalah("bench", "torch", "--device", "cuda:99")
+    status, _, errors = kalah("speed", "torch", "--device", "cuda:99")
     assert status == 1
     assert "torch cannot use the device 'cuda:99'" in errors
 

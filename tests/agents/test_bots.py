@@ -21,7 +21,7 @@ from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.models.travel import unpacked
 from kalah_agents.tournament.entrants import Gate
 from kalah_env import Positions
-from tests.reference import DATA
+from tests.reference import DATA, KALAH
 
 QUICK = {"games": 4, "positions": 0, "workers": 1}
 CLASS = """
@@ -78,7 +78,7 @@ def test_a_class_where_one_bot_exits_one_prints_and_one_loops(tmp_path):
     (tmp_path / "bots.py").write_text(CLASS)
     bots = [f"bots:{name}" for name in ("exits", "prints", "loops", "first", "last")]
     flags = "--games", "4", "--positions", "0", "--move-seconds", "2", "--workers", "2", "--json"
-    command = [sys.executable, "-m", "kalah_cli", "tournament", *bots, "--anchor", bots[3], *flags]
+    command = [KALAH, "tournament", *bots, "--anchor", bots[3], *flags]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
     result = json.loads(done.stdout)
     reasons = {row["name"]: row["unranked_because"] for row in result["standings"]}

@@ -1,13 +1,12 @@
 import json
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from kalah_cli.app import build_app
-from tests.reference import DATA, TRAP
+from tests.reference import DATA, KALAH, TRAP
 
 SMALL = ("--pits", 4, "--seeds", 3)
 
@@ -95,7 +94,7 @@ def test_bad_input_gets_one_clear_line_and_leaves_nothing(kalah, arguments, mess
 
 
 def test_a_console_without_dashes_gets_the_result_and_a_closed_pipe_gets_silence():
-    command = [sys.executable, "-m", "kalah_cli", "solve", "--pits", "3", "--seeds", "2"]
+    command = [KALAH, "solve", "--pits", "3", "--seeds", "2"]
     done = subprocess.run(
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp437"}
     )

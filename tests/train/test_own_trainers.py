@@ -46,7 +46,7 @@ from kalah_train import (
     train,
 )
 from kalah_train.algorithms.soap import Soap
-from tests.reference import DATA, ROOT
+from tests.reference import DATA, KALAH, ROOT
 from tests.train.test_runs import TINY, checkpoint
 
 SMALL = {"pits": 3, "seeds": 3, "threads": 1, "evaluations": 1}
@@ -344,7 +344,7 @@ def test_plain_maskable_ppo_with_the_public_pieces_makes_our_first_update(tmp_pa
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_learns_resumes_is_swept_and_enters_a_tournament(name, examples):
-    command = [sys.executable, "-m", "kalah_train", name, "--out", "run", "--threads=1"]
+    command = [KALAH, "train", name, "--out", "run", "--threads=1"]
     process = subprocess.Popen([*command, f"--steps={EXAMPLES[name]}", "--checkpoint-seconds=0"])
     while not Path("run/checkpoint.pt").exists() or not checkpoint(Path("run"))["steps"]:
         assert process.poll() is None

@@ -5,7 +5,6 @@ import random
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from kalah_env import Rules
 from kalah_train import PPOConfig, train_alphazero, train_ppo
 from kalah_train.algorithms.alphazero.trainer import AlphaZero
 from kalah_train.algorithms.ppo.trainer import PPO
-from tests.reference import DATA
+from tests.reference import DATA, KALAH
 
 TINY = {"pits": 3, "seeds": 3, "width": 8, "layers": 1, "games": 16, "rollout": 4, "threads": 1}
 TINY |= {"batch_size": 32, "evaluations": 1}
@@ -34,7 +33,7 @@ def checkpoint(folder):
 
 def start_training(trainer, folder):
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in TINY.items()]
-    command = [sys.executable, "-m", "kalah_train", trainer, "--out", folder, "--resume", *flags]
+    command = [KALAH, "train", trainer, "--out", folder, "--resume", *flags]
     steps_before = checkpoint(folder)["steps"] if (folder / "checkpoint.pt").exists() else 0
     process = subprocess.Popen([*command, "--minutes=60", "--checkpoint-seconds=0"])
     while not (folder / "checkpoint.pt").exists() or checkpoint(folder)["steps"] <= steps_before:
