@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from kalah_agents.players.agent import Agent
-from kalah_agents.players.minimax import minimax_values
 from kalah_agents.solver import storage
 from kalah_agents.solver.children import NODES, Tables, new_tables
 from kalah_agents.solver.deepening import deepen, load_search
 from kalah_agents.solver.prover import Allowance, Prover, narrow, obvious_bounds
+from kalah_agents.solver.shallow import minimax_values
 from kalah_agents.solver.solution import Bounds
 from kalah_agents.solver.transpositions import new_transpositions
 from kalah_agents.solver.watch import SearchStoppedError, stop_if_asked

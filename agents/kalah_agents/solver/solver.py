@@ -9,10 +9,10 @@ from threading import Lock
 
 import numpy as np
 
-from kalah_agents.players.minimax import ILLEGAL, MinimaxAgent
 from kalah_agents.solver import storage
 from kalah_agents.solver.endgame import look_up_margins, table_layout, table_size
 from kalah_agents.solver.prover import Prover, narrow, obvious_bounds, seen_by
+from kalah_agents.solver.shallow import ILLEGAL, first_guesses
 from kalah_agents.solver.solution import Bounds, Solution
 from kalah_agents.solver.watch import Progress, SearchStoppedError
 from kalah_env import Board, GameRecord, Positions, Rules
@@ -62,7 +62,6 @@ class Solver:
         self._shares = storage.load_table(rules, seeds, progress)
         size = min(budget - self._shares.nbytes, 32 * table_size(rules.pits, rules.total_seeds))
         self._prover = Prover(rules, seeds, self._shares, size, threads)
-        self._orderer = MinimaxAgent(6)
         self._lock = Lock()
         self._deadline = math.inf
         self._show_progress = progress
@@ -186,8 +185,8 @@ class Solver:
         if len(board.legal_actions) == 1:
             return board.legal_actions[0]
         value = self._value(board) if value is None else value
-        guesses = self._orderer.action_values(board)
-        *others, last = sorted(board.legal_actions, key=lambda a: (-(guesses[a] or 0), -a))
+        guesses = first_guesses(board)
+        *others, last = sorted(board.legal_actions, key=lambda a: (-guesses[a], -a))
         for action in others:
             if self._prover.test_action(board, action, self._allowance, value).lower >= value:
                 return action
@@ -201,10 +200,7 @@ class Solver:
         test, bounds = partial(self._prover.test, board, self._allowance), obvious_bounds(board)
         if from_both_ends or board.is_over:
             return narrow(test, bounds, 0, lambda: self.nodes)
-        return narrow(test, bounds, self._guess(board))
-
-    def _guess(self, board: Board) -> int:
-        return max(value for value in self._orderer.action_values(board) if value is not None)
+        return narrow(test, bounds, max(first_guesses(board)))
 
     def _allowance(self) -> int:
         if (new := self.nodes - self._nodes_shown) >= _SLICE:

@@ -15,7 +15,6 @@ import numpy as np
 from kalah_agents.matches import PlayedGames, play_pairs
 from kalah_agents.models.ntuple import UNIT, Tables, pretrained_tables, table_value
 from kalah_agents.players.agent import Agent, Doubles
-from kalah_agents.players.minimax import minimax_values
 from kalah_agents.solver.endgame import (
     MAX_TABLE_SEEDS,
     Shares,
@@ -24,6 +23,7 @@ from kalah_agents.solver.endgame import (
     table_layout,
     table_size,
 )
+from kalah_agents.solver.shallow import minimax_values
 from kalah_agents.solver.storage import SOLVER
 from kalah_agents.worst_case.policy import chances_of
 from kalah_env import Positions, Rules

@@ -10,8 +10,8 @@ import numpy as np
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import rules_of
 from kalah_agents.players.agent import Agent, blamed_on
-from kalah_agents.players.minimax import minimax_values
 from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
+from kalah_agents.solver.shallow import minimax_values
 from kalah_agents.worst_case.strategy import LEAST_MARGIN, Strategy
 from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, walk
 from kalah_env import Board, GameRecord, Positions, Rules
