@@ -94,16 +94,7 @@ class Positions:
         players = np.asarray(player)
         if players.shape not in ((), (len(cells),)) or not np.isin(players, (0, 1)).all():
             raise ValueError(f"player must be 0 or 1, once or for each of {len(cells)} games")
-        sides = cells.reshape(len(cells), 2, rules.pits + 1)
-        rows = np.zeros((2, len(cells), 8), np.uint8)
-        rows[:, :, : rules.pits] = sides[:, :, :-1].swapaxes(0, 1)
-        games = np.empty((5, len(cells)), np.int64)
-        games[[OWN, OTHER]] = rows.view(np.int64)[:, :, 0]
-        games[[OWN_STORE, OTHER_STORE]], games[PLAYER] = sides[:, :, -1].T, players
-        ended = (games[OWN] == 0) | (games[OTHER] == 0)
-        games[OWN_STORE, ended], games[OTHER_STORE, ended] = sides[ended].sum(axis=2).T
-        games[OWN, ended] = games[OTHER, ended] = 0
-        return positions_of(rules, games)
+        return _positions_from(cells, rules, players)
 
     @property
     def player(self) -> NDArray[np.int8]:
@@ -158,23 +149,51 @@ class Positions:
         return f"<{len(self)} positions of {self.rules}>"
 
 
-def _seed_counts(observations: Any, rules: Rules) -> NDArray[np.uint8]:
+def _seed_counts(observations: Any, rules: Rules, used: Bools | None = None) -> NDArray[np.uint8]:
+    """The observations as bytes: all of them, or those that are `used`."""
     if hasattr(observations, "detach"):
-        observations = observations.detach().cpu().double()
+        observations = observations.detach().cpu().float()
     given, width = np.asarray(observations), 2 * rules.pits + 2
     if given.dtype.kind not in "iuf":
         raise TypeError(f"observations must be an array of numbers, not of {given.dtype}")
     if given.ndim != 2 or given.shape[1] != width:
         raise ValueError(f"observations of {rules} have shape (n, {width}), not {given.shape}")
-    are_counts = ((given >= 0) & (given == np.floor(given))).all(axis=1)
-    are_right = are_counts & (given.sum(axis=1, dtype=float) == rules.total_seeds)
+    cells = given if used is None else given[used]
+    are_counts = ((cells >= 0) & (cells == np.floor(cells))).all(axis=1)
+    are_right = are_counts & (cells.sum(axis=1, dtype=float) == rules.total_seeds)
     if not are_right.all():
-        row = int(are_right.argmin())
+        row = are_right.argmin() if used is None else np.flatnonzero(used)[are_right.argmin()]
         raise ValueError(
             f"observation {row} is {given[row].tolist()}, but those of {rules} are whole seed "
             f"counts that add up to {rules.total_seeds}. Was it scaled or encoded?"
         )
-    return given.astype(np.uint8)
+    return cells.astype(np.uint8)
+
+
+def _positions_from(cells: NDArray[np.uint8], rules: Rules, players: ArrayLike) -> Positions:
+    sides = cells.reshape(len(cells), 2, rules.pits + 1)
+    rows = np.zeros((2, len(cells), 8), np.uint8)
+    rows[:, :, : rules.pits] = sides[:, :, :-1].swapaxes(0, 1)
+    games = np.empty((5, len(cells)), np.int64)
+    games[[OWN, OTHER]] = rows.view(np.int64)[:, :, 0]
+    games[[OWN_STORE, OTHER_STORE]], games[PLAYER] = sides[:, :, -1].T, players
+    if (ended := (games[OWN] == 0) | (games[OTHER] == 0)).any():
+        games[OWN_STORE, ended], games[OTHER_STORE, ended] = sides[ended].sum(axis=2).T
+        games[OWN, ended] = games[OTHER, ended] = 0
+    return positions_of(rules, games)
+
+
+def used_starts(starts: Any, used: Bools, rules: Rules) -> Positions:
+    """The rows that are `used` of `Positions` or observations, checked to be unfinished games."""
+    if len(starts) != len(used):
+        raise ValueError(f"expected {len(used)} starts, one a game, not {len(starts)}")
+    if isinstance(starts, Positions):
+        chosen = starts[used]
+    else:
+        chosen = _positions_from(_seed_counts(starts, rules, used), rules, 0)
+    if (over := chosen.is_over).any():
+        raise ValueError(f"the start for game {np.flatnonzero(used)[over][0]} is a finished game")
+    return live_positions(chosen, rules)
 
 
 def positions_of(rules: Rules, games: Ints) -> Positions:

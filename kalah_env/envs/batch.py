@@ -25,6 +25,7 @@ from kalah_env.positions import (
     live_positions,
     positions_of,
     sowing_range,
+    used_starts,
 )
 from kalah_env.rules import Rules, rules_or_default
 from kalah_env.usage import count_sowings
@@ -126,9 +127,35 @@ class BatchEnv:
         starts = starting_positions(self._count, self.rules, options, boards, self._opening, rng)
         self._rng = rng
         self._begin(starts)
-        flags = np.zeros((2, self._count), np.bool_)
-        reward = np.zeros(self._count, np.float32)
-        return Step(starts.observation, starts.action_mask, starts.player, reward, *flags)
+        return self._standing()
+
+    def restart(self, which: ArrayLike, starts: Positions | ArrayLike) -> Step[NDArray[Any]]:
+        """Begin some games anew, and return all games as they now stand, as `reset` does.
+
+        Args:
+            which: bool, (num_envs,): the games to restart, such as `step.terminated`.
+            starts: One row a game, of which only those of `which` are read: `Positions`, or
+                observations of shape (num_envs, 2 * pits + 2), whose mover is then South.
+
+        >>> step = BatchEnv(2, Rules(2, 2)).restart([False, True], [[1, 0, 2, 2, 1, 2]] * 2)
+        >>> step.action_mask.tolist()
+        [[True, True], [True, False]]
+        """
+        which = game_flags(which, self._count)
+        chosen, games = used_starts(starts, which, self._rules), np.flatnonzero(which)
+        self._games[:, games] = chosen.packed
+        if self._scoring.dense:
+            if self._unpaid_lead is None:
+                self._unpaid_lead = np.zeros(self._count, np.int64)
+            self._unpaid_lead[games] = chosen.margin(chosen.player)
+        return self._standing()
+
+    def _standing(self) -> Step[NDArray[Any]]:
+        step: Step[NDArray[Any]] = Step(*starmap(np.zeros, self._layout))
+        count = self._count
+        batch.observe(self._rules.pits, self._games, step[0], step[1], 0, count, count)
+        step.player[:] = self._games[batch.PLAYER, :count]
+        return step
 
     def _begin(self, starts: Positions) -> None:
         self._games[:, : self._count] = starts.packed
@@ -181,6 +208,16 @@ def _layout(count: int, pits: int) -> list[tuple[Any, Any]]:
     """The shape and type of each field of a `Step`."""
     shapes = (count, 2 * pits + 2), (count, pits), count, count, count, count
     return list(zip(shapes, (_FLOAT, _BOOL, _BYTE, _FLOAT, _BOOL, _BOOL), strict=True))
+
+
+def game_flags(which: ArrayLike, count: int) -> NDArray[np.bool_]:
+    """Check that `which` is True or False for each of `count` games."""
+    flags = np.asarray(which)
+    if flags.dtype != _BOOL or flags.shape != (count,):
+        raise ValueError(
+            f"expected {count} booleans, one a game, not {flags.dtype} of shape {flags.shape}"
+        )
+    return flags
 
 
 def starting_positions(

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kalah_env.board import Board
 from kalah_env.checks import optional_seed, suggesting_settings, whole_number
 from kalah_env.engine.elementwise import ArrayRules
-from kalah_env.envs.batch import Starts, Step, starting_positions
+from kalah_env.envs.batch import Starts, Step, game_flags, starting_positions
 from kalah_env.envs.common import Reward, Scoring
-from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range
+from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range, used_starts
 from kalah_env.rules import Rules, rules_or_default
 from kalah_env.usage import count_sowings
 
@@ -25,13 +26,15 @@ class TorchBatchEnv:
     """Self-play games that stay on their device.
 
     `step` never reads a value back, so it cannot raise on one: an empty pit or a number that is
-    no pit forfeits, and shows in `step.illegal`.
+    no pit forfeits, and shows in `step.illegal`. The games are kept in place, so `step`,
+    `sample_actions` and `restart` can be captured in a CUDA graph: register `generator` with the
+    graph, and tell `replayed` of the steps that it has run.
 
     Args:
         num_envs: The number of games.
         rules: By default, Kalah(6,4).
         reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
-        device: Any that torch knows, such as "cuda:1" or "mps". Only the CPU has been measured.
+        device: Any that torch knows, such as "cuda:1" or "mps".
         compile: Whether to fuse the step into one graph with `torch.compile`.
         opening_sowings: Random moves before each game, as in `BatchEnv`. Games that restart draw
             from a stock of openings on the device, which is renewed every 64 steps.
@@ -40,6 +43,9 @@ class TorchBatchEnv:
     >>> batch.step(torch.tensor([2, 0])).player.tolist()
     [0, 1]
     """
+
+    generator: torch.Generator
+    """The source of random actions and openings on the device."""
 
     @suggesting_settings
     def __init__(
@@ -62,8 +68,14 @@ class TorchBatchEnv:
             raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
         self._compile = compile
         self._opening, self._host_rng = sowing_range(opening_sowings), generator(None)
-        self._rng = torch.Generator(self.device)
-        self._rng.seed()
+        self.generator = torch.Generator("cpu" if self.device.type == "meta" else self.device)
+        self.generator.seed()
+
+        zeros = functools.partial(torch.zeros, dtype=torch.int32, device=self.device)
+        self._cells = [zeros(self.num_envs) for _ in range(2 * self.rules.pits + 2)]
+        self._player, self._paid = zeros(self.num_envs, dtype=torch.int8), zeros(self.num_envs)
+        openings = min(16 * self.num_envs, _MOST_OPENINGS) if self._opening[1] else 0
+        self._stock = zeros(len(self._cells) + 1, openings, dtype=torch.uint8)
         self.reset()
 
     def reset(
@@ -76,20 +88,45 @@ class TorchBatchEnv:
         """Restart every game, with the arguments of `BatchEnv.reset`."""
         rng = self._host_rng if seed is None else generator(seed)
         starts = starting_positions(self.num_envs, self.rules, options, boards, self._opening, rng)
-        self._host_rng, self._steps = rng, 0
+        self._host_rng = rng
         if (seed := optional_seed(seed)) is not None:
-            self._rng.manual_seed(seed)
-        observation = torch.as_tensor(starts.observation, device=self.device)
-        self._cells = list(observation.T.int().contiguous())
-        self._player = torch.as_tensor(starts.player, device=self.device)
-        self._paid = torch.zeros_like(self._cells[0])
-        mask, no = observation[:, : self.rules.pits] > 0, self._paid.bool()
-        return Step(observation, mask, self._player.clone(), self._paid.float(), no, no.clone())
+            self.generator.manual_seed(seed)
+        self._renew_stock()
+        return self.restart(np.ones(self.num_envs, np.bool_), starts)
+
+    def restart(
+        self, which: Tensor | ArrayLike, starts: Tensor | Positions | ArrayLike
+    ) -> Step[Tensor]:
+        """Begin some games anew, with the arguments of `BatchEnv.restart`.
+
+        If `starts` is a tensor, nothing is read back, and so its seed counts are not checked.
+        """
+        count, player = self.num_envs, torch.zeros_like(self._player)
+        if not isinstance(starts, Tensor):
+            which = game_flags(which.cpu() if isinstance(which, Tensor) else which, count)
+            chosen = used_starts(starts, which, self.rules)
+            rows = np.zeros((len(self._cells) + 1, count), np.uint8)
+            rows[:, which] = _rows(chosen)
+            on_device = torch.as_tensor(rows, device=self.device)
+            starts, player = on_device[:-1].T, on_device[-1].to(torch.int8)
+        which = torch.as_tensor(which, device=self.device)
+        shape = count, len(self._cells)
+        if which.dtype != torch.bool or which.shape != (count,) or starts.shape != shape:
+            raise ValueError(
+                f"expected {count} booleans and starts of shape {shape}, not {which.dtype} of "
+                f"shape {tuple(which.shape)} and starts of shape {tuple(starts.shape)}"
+            )
+        begun = [*starts.to(self.device, torch.int32).T, player, 0]
+        for kept, new in zip([*self._cells, self._player, self._paid], begun, strict=True):
+            kept.copy_(torch.where(which, new, kept))
+        observation, mask = _observe(self._cells)
+        reward, no = torch.zeros_like(which, dtype=torch.float32), torch.zeros_like(which)
+        return Step(observation, mask, self._player.clone(), reward, no, no.clone())
 
     def sample_actions(self) -> Tensor:
         """A uniformly random legal action for each game, shape (num_envs,)."""
         shape = self.num_envs, self.rules.pits
-        luck = torch.rand(shape, generator=self._rng, device=self.device)
+        luck = torch.rand(shape, generator=self.generator, device=self.device)
         actions: Tensor = self._maybe_compiled(_luckiest)(self._cells[: self.rules.pits], luck)
         return actions
 
@@ -102,25 +139,36 @@ class TorchBatchEnv:
                 f"expected {self.num_envs} actions on {self.device}, "
                 f"not shape {tuple(actions.shape)} on {actions.device}"
             )
-        games, restart = (self._cells, self._player, self._paid), self._restart()
-        self._cells, self._player, self._paid, *results = self._maybe_compiled(_advance)(
-            self._array_rules, self._dense, *games, actions.long(), restart
+        games = self._cells, self._player, self._paid
+        results = self._maybe_compiled(_advance)(
+            self._array_rules, self._dense, *games, actions.long(), self._successors()
         )
-        count_sowings(self.num_envs)
+        if not (self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()):
+            self.replayed(1)
         observation, mask = self._maybe_compiled(_observe)(self._cells)
         return Step(observation, mask, self._player.clone(), *results)
 
-    def _restart(self) -> list[Any]:
-        """The cells, and then the mover, with which each game begins again if it now ends."""
-        if not self._opening[1]:
-            return [*Board(self.rules).cells, 0]
-        size = min(16 * self.num_envs, _MOST_OPENINGS)
-        if self._steps % _STEPS_PER_STOCK == 0:
+    def replayed(self, steps: int) -> None:
+        """Take note that a captured graph has run `step` this many times.
+
+        A graph runs no Python, so this counts its moves and renews the stock of openings.
+        """
+        count_sowings(whole_number("steps", steps, 0, 2**40) * self.num_envs)
+        self._stock_age += steps
+        if self._stock_age >= _STEPS_PER_STOCK:
+            self._renew_stock()
+
+    def _renew_stock(self) -> None:
+        self._stock_age = 0
+        if size := self._stock.shape[1]:
             stock = Positions.openings(size, self.rules, self._opening, self._host_rng)
-            rows = np.vstack([stock.observation.T, stock.player]).astype(np.uint8, order="C")
-            self._stock = torch.as_tensor(rows, device=self.device)
-        self._steps += 1
-        drawn = torch.randint(size, (self.num_envs,), generator=self._rng, device=self.device)
+            self._stock.copy_(torch.from_numpy(_rows(stock)))
+
+    def _successors(self) -> list[Any]:
+        """The cells, and then the mover, with which each game begins again if it now ends."""
+        if not (size := self._stock.shape[1]):
+            return [*Board(self.rules).cells, 0]
+        drawn = torch.randint(size, (self.num_envs,), generator=self.generator, device=self.device)
         return list(self._stock[:, drawn])
 
     def _maybe_compiled(self, function: Any) -> Any:
@@ -140,6 +188,11 @@ def _compiled(function: Any, *configuration: object) -> Any:
     return torch.compile(copy, fullgraph=True, dynamic=False, options=options)
 
 
+def _rows(positions: Positions) -> Any:
+    """Bytes of shape (2 * pits + 3, n): the cells that each mover sees, and who that is."""
+    return np.vstack([positions.observation.T, positions.player]).astype(np.uint8, order="C")
+
+
 def _luckiest(row: list[Tensor], luck: Tensor) -> Tensor:
     """The non-empty pit with the highest of `luck`, shape (n, pits)."""
     best, actions = torch.zeros_like(luck[:, 0]), torch.zeros_like(row[0])
@@ -157,8 +210,8 @@ def _advance(
     paid: Tensor,
     actions: Tensor,
     restart: list[Any],
-) -> tuple[Any, ...]:
-    """The next `cells`, `player` and `paid`, and then a `Step`'s last three fields.
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Move `cells`, `player` and `paid` on in place, and return a `Step`'s last three fields.
 
     `paid` is what the mover has been paid so far in the game.
     """
@@ -166,10 +219,11 @@ def _advance(
     move = rules.play(cells, torch.where(actions < 0, pits, actions.clamp(max=pits)).int())
     earned = rules.earned(dense, move.cells[pits] - move.cells[-1], move)
     going_on = [*rules.seen_next(move), player.int() ^ ~move.again]
-    *cells, player = (torch.where(move.over, *pair) for pair in zip(restart, going_on, strict=True))
+    for kept, begun, continued in zip([*cells, player], restart, going_on, strict=True):
+        kept.copy_(torch.where(move.over, begun, continued))
     reward = (earned - paid).float()
-    paid = torch.where(move.over, 0, torch.where(move.again, earned, -earned))
-    return cells, player.to(torch.int8), paid, reward, move.over, move.forfeited
+    paid.copy_(torch.where(move.over, 0, torch.where(move.again, earned, -earned)))
+    return reward, move.over, move.forfeited
 
 
 def _observe(cells: list[Tensor]) -> tuple[Tensor, Tensor]:

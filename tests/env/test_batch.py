@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import chisquare
+from torch.fx.experimental.proxy_tensor import make_fx
 
-from kalah_env import BatchEnv, Board, IllegalMoveError, Rules, TorchBatchEnv
+from kalah_env import BatchEnv, Board, IllegalMoveError, Positions, Rules, TorchBatchEnv, counting
 from tests.reference import ALL_RULES, TRAP, scattered_boards, view
 
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -59,12 +60,90 @@ def test_torch_step_compiles_as_one_graph():
 
 @pytest.mark.parametrize("opening", [0, 4])
 def test_torch_step_reads_nothing_back(opening):
-    env = TorchBatchEnv(8, opening_sowings=opening)
-    env.device, env._rng = torch.device("meta"), None  # Meta tensors have no values to read.
-    env.reset()
-    step = env.step(env.sample_actions())
+    env = TorchBatchEnv(8, opening_sowings=opening, device="meta")  # It has no values to read.
+    first = env.reset(seed=0)
+    step = env.restart(env.step(env.sample_actions()).terminated, first.observation)
     assert step.observation.shape == (8, 14)
     assert all(field.is_meta for field in step)
+
+
+@pytest.mark.parametrize("form", [lambda starts: starts, lambda starts: starts.observation])
+@pytest.mark.parametrize("make", [BatchEnv, TorchBatchEnv])
+def test_restarted_games_go_on_from_their_starts_and_are_paid_their_lead(make, form):
+    rules, rng = Rules(3, 3), np.random.default_rng(0)
+    env, south_totals = make(30, rules, reward="seeds"), np.zeros(30)
+    step, boards = env.reset(seed=0), [Board(rules)] * 30
+    with counting() as used:
+        for _ in range(20):
+            actions, movers = env.sample_actions(), np.asarray(step.player)
+            step = env.step(actions)
+            south_totals += np.asarray(step.reward) * (1 - 2 * movers)
+            boards = list(map(Board.play, boards, actions.tolist()))
+            assert south_totals.tolist() == [board.margin(0) for board in boards]
+            which = np.asarray(step.terminated) | (rng.random(30) < 0.1)
+            starts = form(Positions.openings(30, rules, (1, 6), rng))
+            step = env.restart(torch.as_tensor(which), starts)
+            if not isinstance(starts, Positions):
+                starts = Positions.from_observations(starts, rules)
+            boards = [starts[game] if which[game] else boards[game] for game in range(30)]
+            south_totals[which] = 0
+            assert step.observation.tolist() == [view(board, board.player) for board in boards]
+            assert step.player.tolist() == [board.player for board in boards]
+            assert (step.action_mask == (step.observation[:, :3] > 0)).all()
+            assert not any(field.any() for field in step[3:])
+    assert used.played == 600
+
+
+@pytest.mark.parametrize("make", [BatchEnv, TorchBatchEnv])
+def test_a_restart_checks_just_the_rows_that_it_uses(make):
+    env, start = make(3, Rules(2, 2)), [2, 2, 0, 2, 2, 0]
+    rows = [[np.nan] * 6, [0, 0, 4, 2, 2, 0], [1, 0, 2, 2, 1, 2]]
+    for which, starts, message in [
+        ([True, False, True], rows, "observation 0 is"),
+        ([False, False, True], [*rows[:2], [1] * 6], "observation 2 is"),
+        ([False, True, True], rows, "game 1 is a finished game"),
+        ([0, 0, 1], rows, "expected 3 booleans"),
+        ([False, False, True], rows[2:], "expected 3 starts"),
+        ([False, False, True], torch.ones(3, 5), "shape"),
+        ([False, False, True], Positions.openings(3), "expected positions of Kalah.2,2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            env.restart(which, starts)
+    assert env.restart([False] * 3, rows).observation.tolist() == [start] * 3
+    assert env.restart([False, False, True], rows).observation.tolist() == [start, start, rows[2]]
+
+
+@pytest.mark.parametrize("opening", [0, (1, 3)])
+def test_a_traced_torch_step_replays_as_the_engine_plays(opening):
+    rules = Rules(3, 3)
+    traced, plain = (
+        TorchBatchEnv(40, rules, reward="seeds", opening_sowings=opening) for _ in range(2)
+    )
+    engine, which = BatchEnv(40, rules, reward="seeds"), torch.arange(40) < 10
+    starts = torch.as_tensor(Positions.openings(40, rules, 4, seed=0).observation)
+
+    def play(env=traced):
+        actions = env.sample_actions()
+        step = env.step(actions)
+        return actions, *step, *env.restart(step.terminated & which, starts)
+
+    graph = make_fx(lambda: play())()
+    traced.reset(seed=1)
+    first = plain.reset(seed=1)
+    engine.reset(boards=Positions.from_observations(first.observation, rules, first.player))
+    with counting() as used:
+        for _ in range(80):  # Past a renewal of the stock of openings.
+            actions, *fields = graph()
+            traced.replayed(1)
+            assert all(map(torch.equal, fields, play(plain)[1:]))
+            step = engine.step(actions)
+            assert all(map(np.array_equal, step[3:], fields[3:6]))
+            if opening:  # The two draw different openings.
+                opened = Positions.from_observations(fields[0], rules, fields[2])
+                engine.restart(step.terminated, opened)
+            after = engine.restart(step.terminated & which.numpy(), starts)
+            assert all(map(np.array_equal, after, fields[6:]))
+    assert used.played == 3 * 80 * 40
 
 
 def test_torch_forfeits_numbers_that_are_no_pit():
