@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from kalah_agents import run_tournament
-from kalah_agents.jobs.origin import code_digest
+from kalah_agents.jobs.walk import code_digest
 from kalah_env import Rules
 from kalah_train import TDTrainer, load_baselines, run_benchmark, run_sweep, train
 from kalah_train.study.plan import origin_of

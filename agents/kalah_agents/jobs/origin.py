@@ -1,32 +1,23 @@
-"""Short digests of what produced a result, so that results of different origin are not pooled."""
+"""Which of the user's files made a result, so that results of different code are not pooled."""
 
-import contextlib
-import dis
+import ast
+import functools
 import hashlib
 import inspect
-import linecache
 import re
 import sys
 import sysconfig
-import warnings
-from collections.abc import Iterator
+from collections.abc import Collection
 from pathlib import Path
-from types import CodeType
-from typing import Any
+from types import ModuleType
 
-import numpy as np
+Files = dict[str, str]
+"""The digest of each file, by the name of its module. A name holds wherever the file is moved."""
 
-FILES = "files "
-"""How a `code_digest` begins. Those of release 0.1 began otherwise, and cannot be made again."""
-
-_OURS = ("kalah_env", "kalah_agents", "kalah_train")
-_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
-_SPECIAL = re.compile("_.*_|_abc_impl|name")
-# The attributes in which other people's objects hold a user's code or weights.
-_HOLDERS = (
-    *("__wrapped__", "__func__", "__self__", "fget", "func", "args", "keywords"),
-    *("policy", "model", "module", "_modules", "_parameters", "_buffers"),
-)
+_NO_FILE = "code with no file"
+_OURS = ("kalah_env", "kalah_agents", "kalah_train", "kalah_cli")
+_JOBS = ("train", "run_sweep", "run_benchmark", "run_all_tasks", "run_tournament")
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 def digest(*parts: str | bytes) -> str:
@@ -35,124 +26,151 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.sha256(joined).hexdigest()[:16]
 
 
-def code_digest(thing: Any) -> str | None:
-    """A digest of the user's code in a function, class or object; None if it has none.
+class Origin:
+    """The user's files behind `code` now, beside those `stored` with its earlier results.
 
-    It covers the whole of each file or notebook cell that the code stands in, and the numbers,
-    text, arrays and further code that it names or holds.
+    Args:
+        code: A function, a class or an instance. Its own package is the user's even if installed.
+        stored: What `files` gave when those results were made; None if that is not known.
+
+    Attributes:
+        own: The files that define `code` and its base classes. Empty if all of it is ours.
+        changed: The modules that are not as stored, or are nowhere to be found.
+        is_known: Whether `changed` can tell: files were stored, and all of `code` stands in files.
     """
-    walk = _Walk(getattr(thing, "__module__", ""))
-    parts = list(walk.parts(thing))
-    return FILES + digest(*parts) if walk.has_code else None
+
+    def __init__(self, code: object, stored: Files | None = None) -> None:
+        kind = code if inspect.isclass(code) or inspect.isroutine(code) else type(code)
+        homes = [str(each.__module__) for each in getattr(kind, "__mro__", [kind])]
+        self._package = homes[0].partition(".")[0]
+        self.own: Files = {}
+        for home in homes:
+            if (path := _file_of(home)) is None and home not in sys.builtin_module_names:
+                self.own[_NO_FILE] = ""
+            elif path and _is_users(home, str(path), self._package):
+                self.own[_script_name() if home == "__main__" else home] = _digest_of(path)
+        found = {name: _digest_of(path) for name in stored or () if (path := _file_of(name))}
+        self._files = found | self.own
+        self.is_known = stored is not None and _NO_FILE not in self.own
+        self.changed = sorted(
+            name
+            for name in {*(stored or ()), *self.own}
+            if stored is not None and stored.get(name) != self._files.get(name)
+        )
+        if script := _script_that_takes_part():
+            self._files.setdefault(_script_name(), _digest_of(script))
+        self.files()
+
+    def files(self, in_worker: Files | None = None) -> Files:
+        """What to store with a result: all that is loaded by now, here and `in_worker`.
+
+        A file keeps its first digest, as an edit while the job runs does not reach loaded code.
+        """
+        self._files = loaded_files(self._package, self._files) | (in_worker or {}) | self._files
+        return dict(sorted(self._files.items()))
+
+    def check(self, where: object, name: str) -> None:
+        """Refuse to add to the results of `name` in `where`, unless its files are as they were."""
+        if not self.is_known:
+            cause = "is in no file" if _NO_FILE in self.own else "was not recorded then"
+            raise ValueError(
+                f"cannot tell whether {name} has changed since it ran in {where}, as its code "
+                f"{cause}. If it has not, pass --unchanged (unchanged=True in Python)"
+            )
+        if self.changed:
+            raise changed_error(where, name, f"see {', '.join(self.changed)}")
 
 
-def warn_of_unknown_origin(where: object, name: str) -> None:
-    """Say that results of release 0.1 are being continued with code that cannot be checked."""
-    warnings.warn(
-        f"{where} is from an earlier release, which recorded code in another way; "
-        f"{name} is taken to be unchanged",
-        stacklevel=2,
-    )
-
-
-def changed_error(where: object, name: str) -> ValueError:
-    """The refusal to pool the results in `where` with new ones of `name`."""
+def changed_error(where: object, name: str, sign: str = "") -> ValueError:
+    """The refusal to pool the results in `where` with new ones of `name`, given this `sign`."""
     return ValueError(
-        f"{name} has changed since it ran in {where}; give it a new name or choose a new folder. "
-        "If the edit changes no result, pass --unchanged (unchanged=True in Python)"
+        f"{name} has changed since it ran in {where}{sign and f' ({sign})'}; give it a new name or "
+        "choose a new folder. If the edit changes no result, pass --unchanged (unchanged=True in "
+        "Python)"
     )
 
 
-class _Walk:
-    def __init__(self, home: str) -> None:
-        self._package = home.partition(".")[0]  # It is the user's, even if it is installed.
-        self._seen: dict[int, Any] = {}
-        self.has_code = False
-
-    def parts(self, item: Any) -> Iterator[str | bytes]:
-        """Text for `item` and for all that it leads to, which is the same in every process."""
-        if isinstance(item, bytes):
-            yield item
-        elif isinstance(item, int | float | str | np.generic | None):
-            yield f"{item},"
-        elif id(item) not in self._seen:
-            self._seen[id(item)] = item
-            for part in self._contents(item):
-                yield from self.parts(part)
-
-    def _contents(self, item: Any) -> Iterator[Any]:
-        if isinstance(item, dict):
-            yield from item.items()
-        elif isinstance(item, list | tuple):
-            yield from item
-        elif isinstance(item, set | frozenset):
-            yield from sorted(digest(*self.parts(member)) for member in item)
-        elif isinstance(item, np.ndarray):
-            yield item.tolist() if item.dtype.hasobject else digest(item.tobytes())
-        elif hasattr(type(item), "detach") and hasattr(type(item), "numpy"):
-            yield item.detach().cpu().float().numpy()
-        elif inspect.ismodule(item):
-            if self._is_own(item.__name__):
-                yield self._source(vars(item).get("__file__") or "")
-                yield {name: value for name, value in vars(item).items() if name[:2] != "__"}
-        elif inspect.isclass(item):
-            if self._is_own(item.__module__):
-                yield from self._of_class(item)
-        elif inspect.isfunction(item) and self._is_own(item.__globals__.get("__name__", "")):
-            yield from self._of_function(item)
-        else:
-            yield from self._of_object(item)
-
-    def _of_class(self, kind: type) -> Iterator[Any]:
-        self.has_code = True
-        yield kind.__qualname__, kind.__bases__
-        for name, value in sorted(vars(kind).items()):
-            # Python's own members vary by release, and a trainer's name by how it was imported.
-            if not _SPECIAL.fullmatch(name) or self._is_written(name, value):
-                yield name, value
-
-    def _is_written(self, name: str, method: Any) -> bool:
-        if not inspect.isfunction(method) or method.__code__.co_name != name:
-            return False
-        is_own = self._is_own(method.__globals__.get("__name__", ""))
-        return is_own and bool(self._source(method.__code__.co_filename))
-
-    def _of_function(self, function: Any) -> Iterator[Any]:
-        self.has_code = True
-        code, scope = function.__code__, function.__globals__
-        yield self._source(code.co_filename) or (code.co_code, code.co_names, code.co_consts)
-        yield code.co_name, code.co_firstlineno, function.__defaults__, function.__kwdefaults__
-        yield {name: scope[name] for name in sorted(_globals_of(code)) if name in scope}
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # Not assigned yet.
-                yield cell.cell_contents
-
-    def _of_object(self, item: Any) -> Iterator[Any]:
-        if self._is_own(type(item).__module__):
-            yield type(item), getattr(item, "__dict__", None)
-            return
-        for name in _HOLDERS:
-            with contextlib.suppress(Exception):
-                yield getattr(item, name)
-        if callable(getattr(type(item), "fingerprint", None)):
-            yield item.fingerprint()
-        elif getattr(type(item), "_ours", False):
-            yield item.name
-
-    def _source(self, file: str) -> str:
-        linecache.checkcache(file)
-        return "".join(linecache.getlines(file))
-
-    def _is_own(self, name: str) -> bool:
-        package, file = name.partition(".")[0], getattr(sys.modules.get(name), "__file__", None)
-        if package in _OURS or package in sys.stdlib_module_names:
-            return False
-        if file is None:  # A notebook, or a part of a library that has no file.
-            return package in (self._package, "__main__")
-        return package == self._package or not any(map(Path(file).is_relative_to, _LIBRARIES))
+def loaded_files(package: str = "", without: Collection[str] = ()) -> Files:
+    """The user's modules that this process has imported: those not installed, and `package`."""
+    return {
+        name: _digest_of(Path(file))
+        for name, module in list(sys.modules.items())
+        if isinstance(module, ModuleType)
+        and isinstance(file := object.__getattribute__(module, "__dict__").get("__file__"), str)
+        and _is_users(name, file, package)
+        and name not in ("__main__", "__mp_main__", *without)
+        and Path(file).is_file()
+    }
 
 
-def _globals_of(code: CodeType) -> set[str]:
-    loads = ("LOAD_GLOBAL", "LOAD_NAME")
-    names = {each.argval for each in dis.get_instructions(code) if each.opname in loads}
-    return names.union(*(_globals_of(c) for c in code.co_consts if isinstance(c, CodeType)))
+@functools.cache  # Every job asks this of thousands of modules.
+def _is_users(module: str, file: str, package: str = "") -> bool:
+    top, path = module.partition(".")[0], Path(file)
+    # Torch writes the last of these to a new temporary folder in each process.
+    if top in (*_OURS, "_remote_module_non_scriptable") or not path.is_absolute():
+        return False
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return top == package if is_installed else not path.is_relative_to(_STANDARD_LIBRARY)
+
+
+def _script_name() -> str:
+    """The name by which the running script would be imported."""
+    script = sys.modules["__main__"]
+    return script.__spec__.name if script.__spec__ else Path(getattr(script, "__file__", "")).stem
+
+
+def _file_of(module: str) -> Path | None:
+    """Where `module` was loaded from, or else would be. Nothing is imported."""
+    loaded = sys.modules.get(module) or (module == _script_name() and sys.modules["__main__"])
+    if loaded:
+        places = [Path(getattr(loaded, "__file__", None) or "")]
+    else:
+        package = getattr(sys.modules.get(module.partition(".")[0]), "__path__", ())
+        roots = [*(Path(folder).parent for folder in package), Path.cwd(), *sys.path]
+        stem = module.replace(".", "/")
+        places = [Path(root, stem + end) for root in roots for end in ("/__init__.py", ".py")]
+    return next((place.absolute() for place in places if place.is_file()), None)
+
+
+def _script_that_takes_part() -> Path | None:
+    """The running script, if it does more with the user's modules than hand them to a job."""
+    if (path := _file_of("__main__")) is None or not _is_users("__main__", str(path)):
+        return None
+    scope, users = vars(sys.modules["__main__"]), loaded_files()
+    text = _without_jobs(path.read_bytes()).decode(errors="replace")
+    for word in set(re.findall(r"\w+", re.sub(r"(?m)^\s*(from|import) .*", "", text))):
+        if getattr(inspect.getmodule(scope.get(word)), "__name__", None) in users:
+            return path
+    return None
+
+
+def _digest_of(path: Path) -> str:
+    return digest(_without_jobs(path.read_bytes()))
+
+
+@functools.lru_cache(256)
+def _without_jobs(content: bytes) -> bytes:
+    """Source text less the settings that it passes to our jobs, which their folders check.
+
+    So a script may be given another seed or `resume=True`. Arguments that use its own code stay.
+    """
+    try:
+        text = content.decode("utf-8-sig").replace("\r\n", "\n")
+        nodes = list(ast.walk(ast.parse(text)))
+    except (SyntaxError, ValueError):
+        return content
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
+    jobs = {f"{package}.{job}" for package in _OURS for job in _JOBS} | {
+        alias.name
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module in _OURS
+        for alias in node.names
+        if alias.name in _JOBS
+    }
+    shorter = text
+    for call in nodes:
+        if isinstance(call, ast.Call) and ast.unparse(call.func) in jobs:
+            given = map(ast.unparse, [*call.args, *call.keywords])
+            kept = [each for each in given if defined & set(re.findall(r"\w+", each))]
+            shorter = shorter.replace(str(ast.get_source_segment(text, call)), f"job{kept}")
+    return shorter.encode()

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kalah_agents.jobs.origin import FILES, code_digest
 from kalah_agents.jobs.process import Lost, announce
 from kalah_agents.jobs.signals import CtrlC
+from kalah_agents.jobs.walk import FILES, code_digest
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.origin import warn_of_unknown_origin
+from kalah_agents.jobs.walk import warn_of_unknown_origin
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.tournament.entrants import Entrant
 from kalah_agents.tournament.ledger import GAME_KEYS, GAMES_FILE

@@ -7,7 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from kalah_agents.jobs.folder import Row, as_stored
-from kalah_agents.jobs.origin import changed_error, code_digest, warn_of_unknown_origin
+from kalah_agents.jobs.walk import changed_error, code_digest, warn_of_unknown_origin
 from kalah_train.runs.config import RunConfig
 
 if TYPE_CHECKING:
