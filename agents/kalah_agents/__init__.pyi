@@ -1,3 +1,4 @@
+from .loading.imports import UntrustedFileError
 from .loading.spec import make_agent
 from .matches import LADDER, MatchResult, Tally, play_match
 from .measure.analysis import Analysis, MoveAnalysis, analyze
@@ -78,6 +79,7 @@ __all__ = [
     "TableAgent",
     "Tally",
     "TreeSearch",
+    "UntrustedFileError",
     "Weakness",
     "Weights",
     "analyze",

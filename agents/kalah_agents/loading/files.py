@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from kalah_agents.loading.imports import UntrustedFileError
 from kalah_agents.loading.user_weights import user_agent
 from kalah_agents.models.network import Network
 from kalah_agents.models.onnx_model import OnnxModel
@@ -63,7 +64,7 @@ def _from_onnx(path: Path, sims: int = 0, value: Any = None) -> Agent:
 
 def _from_zip(path: Path, options: dict[str, Any], rules: Rules | None, allowed: bool) -> Agent:
     if not allowed:
-        raise ValueError(
+        raise UntrustedFileError(
             f"loading {path} would unpickle it, which can run any code. If you trust the file, "
             "pass --allow-pickle (allow_pickle=True in Python)"
         )

@@ -11,6 +11,10 @@ from typing import Any
 import cloudpickle
 
 
+class UntrustedFileError(ValueError):
+    """Opening a file would run code, and the user has not allowed that."""
+
+
 @contextmanager
 def working_folder_first() -> Iterator[None]:
     """Let imports find the working folder's modules, as they would under `python script.py`."""

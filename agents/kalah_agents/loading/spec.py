@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from kalah_agents.loading.adapters import adapt, is_sb3
 from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
-from kalah_agents.loading.imports import import_named, is_import_name
+from kalah_agents.loading.imports import UntrustedFileError, import_named, is_import_name
 from kalah_agents.models.weights import SHIPPED, SHIPPED_WEIGHTS, WEIGHTS_FILE
 from kalah_agents.players.agent import Agent, also_plays
 from kalah_agents.players.networks import at_temperature
@@ -44,6 +44,7 @@ _BUILT_INS = {
     "pretrained": _BuiltIn(None, ("sims", "temperature"), "pretrained:sims=400"),
     "pretrained-ppo": _BuiltIn(None, ("temperature",), "pretrained-ppo:temperature=1"),
     "pretrained-unbeaten": _BuiltIn(None, ("temperature",), "pretrained-unbeaten"),
+    "pretrained-4x3": _BuiltIn(None, ("temperature",), "pretrained-4x3"),
     "pretrained-td": _BuiltIn(None, ("depth", "ms"), "pretrained-td:depth=8"),
 }
 _CHOICES = (
@@ -123,7 +124,9 @@ def _from_object(
     if not is_sb3(policy):
         raise ValueError("normalize is for Stable-Baselines3 models only")
     if isinstance(options["normalize"], str | os.PathLike) and not allow_pickle:
-        raise ValueError("reading the statistics would unpickle them; pass allow_pickle=True")
+        raise UntrustedFileError(
+            "reading the statistics would unpickle them; pass allow_pickle=True"
+        )
     from kalah_agents.loading.sb3 import sb3_agent
 
     return sb3_agent(policy, options["normalize"], rules)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.loading.adapters import adapt, is_sb3
-from kalah_agents.loading.imports import import_named, is_import_name
+from kalah_agents.loading.imports import UntrustedFileError, import_named, is_import_name
 from kalah_agents.models.jax_model import JaxModel, is_jax_function
 from kalah_agents.models.model import is_instance
 from kalah_agents.models.weights import USER, Weights
@@ -103,7 +103,7 @@ def _builder(name: str, label: str, allow_import: bool) -> Any:
     if name.startswith("__main__:") or not is_import_name(name):
         raise ValueError(f"{label} needs the trainer {name[:100]!r}; define that class again first")
     if not allow_import:
-        raise ValueError(
+        raise UntrustedFileError(
             f"{label} is of a user's own architecture, and opening it would import {name}, which "
             "can run any code. If you trust it, pass --allow-pickle (in Python, import that "
             "module first, or pass allow_pickle=True)"
