@@ -8,7 +8,6 @@ from pathlib import Path
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from kalah_agents.reporting.page import markdown
 from kalah_agents.reporting.plots import new_figure, save_figure
 from kalah_agents.reporting.tables import Table
 from kalah_train import TASKS, load_baselines
@@ -73,4 +72,4 @@ def grades() -> Table:
 
 if __name__ == "__main__":
     draw()
-    print(markdown(scores()), markdown(grades()), sep="\n\n")
+    print(scores().markdown(), grades().markdown(), sep="\n\n")

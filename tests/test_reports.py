@@ -11,7 +11,8 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 
 from kalah_agents import Estimate, run_tournament
-from kalah_agents.reporting.page import Intervals, _chart
+from kalah_agents.reporting.page import _places
+from kalah_agents.reporting.plots import Intervals
 from kalah_agents.statistics import surely_differ
 from kalah_train import TASKS, BenchmarkResult, SweepSummary, load_baselines
 from kalah_train.runs.meter import Meter
@@ -42,7 +43,7 @@ def test_three_runs_that_beat_three_settle_nothing(tmp_path):
 
 @pytest.mark.parametrize("scale", [1e-4, 0.01, 0.5])
 def test_ticks_are_right_at_any_scale(scale):
-    ticks = _chart(Intervals("", {"a": Estimate(scale, scale / 2, 1.6 * scale)}, ".0%"))["ticks"]
+    ticks = _places(Intervals("", {"a": Estimate(scale, scale / 2, 1.6 * scale)}, ".0%"))["ticks"]
     values = np.array([float(text[:-1]) / 100 for text in ticks])
     low, span = scale / 2 - 0.066 * scale, 1.1 * scale * 1.12
     assert len(ticks) > 1

@@ -122,7 +122,7 @@ def paired_score(pair_scores: NDArray[Any], units: NDArray[Any] | None = None) -
 
 
 def interquartile_mean(
-    values: Sequence[float], lowest: float = -math.inf, highest: float = math.inf
+    values: Sequence[float] | NDArray[Any], lowest: float = -math.inf, highest: float = math.inf
 ) -> Estimate:
     """The mean of the middle half of runs' results, which one failed run cannot move far.
 

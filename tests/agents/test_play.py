@@ -306,5 +306,5 @@ def test_plots_draw_the_data():
     assert dot.get_xdata()[0] == pytest.approx(card.overall.blunder_rate.value)
     runs = [DATA / "ppo-run-v1", DATA / "alphazero-run-v1"]
     figure = plot_learning_curves({"both": runs, "_one": runs[0]})
-    assert [len(panel.lines) for panel in figure.axes] == [4, 4, 4]
+    assert [len(panel.lines) for panel in figure.axes] == [2, 2, 2]
     assert figure._repr_png_().startswith(b"\x89PNG")

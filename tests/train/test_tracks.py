@@ -9,7 +9,6 @@ import torch
 from torch import nn
 
 from kalah_agents import Solver, TreeSearch, exploitability, make_suite
-from kalah_agents.reporting.page import latex, markdown
 from kalah_agents.reporting.tables import Table
 from kalah_env import BatchEnv, KalahVecEnv, Rules
 from kalah_train import (
@@ -211,6 +210,6 @@ def test_equal_recipes_are_rarely_told_apart(runs):
 
 def test_users_text_stays_text_in_a_paper():
     table = Table("50% & more", ["name", "x"], [["[a]_b|<i>](x)", "1–2"]])
-    assert r"\caption{50\% \& more}" in latex(table)
-    assert r"{[}a{]}\_b\textbar{}\textless{}i\textgreater{}{]}(x) & 1--2 \\" in latex(table)
-    assert markdown(table).endswith(r"| [a]\_b\|&lt;i>\](x) | 1–2 |")
+    assert r"\caption{50\% \& more}" in table.latex()
+    assert r"{[}a{]}\_b\textbar{}\textless{}i\textgreater{}{]}(x) & 1--2 \\" in table.latex()
+    assert table.markdown().endswith(r"| [a]\_b\|&lt;i>\](x) | 1–2 |")

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from kalah_agents.measure.analysis import Analysis
 from kalah_agents.measure.calibration import Calibration
 from kalah_agents.measure.report_card import ReportCard
-from kalah_agents.reporting.plots import draw_estimates, label, new_figure
+from kalah_agents.reporting.plots import Intervals, draw_intervals, label, new_figure
 
 
 def plot_report_card(card: ReportCard) -> Figure:
@@ -25,15 +25,16 @@ def plot_report_card(card: ReportCard) -> Figure:
     panels = iter(row)
     if card.ladder:
         ladder = next(panels)
-        draw_estimates(ladder, {name: m.estimate for name, m in card.ladder.items()}, "Score")
+        draw_intervals(ladder, Intervals("Score", {n: m.estimate for n, m in card.ladder.items()}))
         ladder.axvline(0.5, color="grey", linestyle=":")
         ladder.set_xlim(-0.03, 1.03)
     if card.overall:
         blunders, regret = next(panels), next(panels)
         groups = {"all": card.overall, **card.by_stage, **card.by_kind, **card.by_closeness}
-        draw_estimates(blunders, {n: g.blunder_rate for n, g in groups.items()}, "Blunder rate")
-        draw_estimates(regret, {n: g.regret for n, g in groups.items()}, "Regret, seeds a move")
-        blunders.xaxis.set_major_formatter(PercentFormatter(1))
+        rates = {name: grade.blunder_rate for name, grade in groups.items()}
+        draw_intervals(blunders, Intervals("Blunder rate", rates, ".0%"))
+        regrets = {name: grade.regret for name, grade in groups.items()}
+        draw_intervals(regret, Intervals("Regret, seeds a move", regrets))
         blunders.set_xlim(left=0)
         regret.set_xlim(left=0)
     if card.calibration:

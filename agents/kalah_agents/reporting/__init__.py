@@ -1,1 +1,1 @@
-"""Progress bars, tables, plots and the HTML page."""
+"""Results as tables, JSON, plots and the HTML page."""

@@ -7,9 +7,9 @@ import json
 import os
 import re
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -20,6 +20,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
+from kalah_agents.statistics import interquartile_mean
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike, read_text, write_atomically
 
@@ -29,15 +30,56 @@ CURVES = {
     "regret": "Regret, seeds a move",
     "blunder_rate": "Blunder rate",
     "exploitability": "Exploitability",
+    "sampled_exploitability": "Exploitability when it samples",
 }
 """The measures that learning curves show, with their titles."""
-_USUAL_CURVES = ("ladder_score", "regret", "blunder_rate")
 _EAST_ASIAN_FONT = re.compile("Sans CJK|PingFang|Hiragino Sans|YaHei|Malgun|WenQuanYi|Unicode MS")
-_MOST_WITH_SEEDS = 4  # With more curves than this, each seed's thin line would only be clutter.
+_RIGHT_TO_LEFT, _LEFT_TO_RIGHT = re.compile("[\u0590-\u08ff]"), "\u200e"
 
 Runs = PathLike | Iterable[PathLike]
 Log = Sequence[Mapping[str, float]]
 """One run's gradings through training, as `read_metrics` gives them."""
+
+
+class Intervals(NamedTuple):
+    """A chart with a dot and a bar for each of `estimates`; the axis has the format `spec`.
+
+    Its decimals are those that the ticks need. The rows in `own` are bold. If there is a
+    `palette`, a name's place in it gives its colour, so that all charts of a report agree.
+    """
+
+    title: str
+    estimates: Mapping[str, Any]
+    spec: str = "g"
+    own: Collection[str] = ()
+    palette: Sequence[str] = ()
+
+    def colour(self, name: str) -> str:
+        """Of the row `name`."""
+        return _line_style(self.palette.index(name) if self.palette else 0)[0]
+
+
+class Curves(NamedTuple):
+    """Learning curves against `x`, with a panel for each of `measures`.
+
+    Each label in `logs` gets its runs' interquartile mean, in a band that is its 95% interval.
+    The `palette` is as in `Intervals`, and by default the labels in their order.
+    """
+
+    title: str
+    logs: Mapping[str, Sequence[Log]]
+    x: str = "steps"
+    measures: Sequence[str] = tuple(CURVES)
+    palette: Sequence[str] = ()
+
+    def measured(self) -> list[str]:
+        """Those of the `measures` that some run has logged."""
+        rows = [row for logs in self.logs.values() for log in logs for row in log]
+        return [measure for measure in self.measures if any(measure in row for row in rows)]
+
+    def style(self, name: str) -> tuple[str, Any]:
+        """The colour and dashes of the curve `name`."""
+        return _line_style(list(self.palette or self.logs).index(name))
 
 
 class _Figure(Figure):
@@ -77,9 +119,10 @@ def save_figure(figure: Figure, path: PathLike) -> None:
     write_atomically(path, figure_bytes(figure, Path(path).suffix[1:]))
 
 
-def literal(text: str) -> str:
-    """Keep matplotlib from reading a name as mathematics."""
-    return text.replace("$", r"\$")
+def _literal(text: str) -> str:
+    """Keep matplotlib from reading a name as mathematics, or as a right-to-left sentence."""
+    lines = text.replace("$", r"\$").split("\n")
+    return "\n".join(_LEFT_TO_RIGHT * bool(_RIGHT_TO_LEFT.search(line)) + line for line in lines)
 
 
 def label(name: str, width: int = 40) -> str:
@@ -88,7 +131,7 @@ def label(name: str, width: int = 40) -> str:
     lines = textwrap.wrap(name, max(width, 2))
     if len(lines) > 2:  # Names tend to differ at their ends.
         lines = [lines[0], "…" + name[1 - width :]]
-    return literal("\n".join(lines))
+    return _literal("\n".join(lines))
 
 
 def _width(text: str) -> int:
@@ -96,7 +139,7 @@ def _width(text: str) -> int:
     return len(text) + sum(character >= "\u2e80" for character in text)
 
 
-def line_style(index: int) -> tuple[str, Any]:
+def _line_style(index: int) -> tuple[str, Any]:
     """The colour and dashes of curve `index`: ten solid, then ten more colours dashed, and on."""
     lap, place = divmod(index, 10)
     colour = colormaps["tab20b"](2 * (7 * place % 10)) if lap % 2 else colormaps["tab10"](place)
@@ -121,7 +164,7 @@ def plot_learning_curves(
 
     Args:
         runs: A run folder, several, or a mapping from labels to the seeds of one recipe, whose
-            curve is then their interquartile mean.
+            curve is then their interquartile mean, in a band that is its 95% interval.
         x: "steps", "sowings", "seconds", "cpu_seconds" or any other logged figure.
         y: One or more logged figures. By default the ladder score, regret and blunder rate on the
             validation set, and the exploitability if it was measured.
@@ -137,76 +180,83 @@ def plot_learning_curves(
     logged = dict.fromkeys(["steps", *(name for row in rows for name in row)])
     asked = [x, y] if isinstance(y, str) else [x, *(y or ())]
     x, *measures = (name if name in logged else one_of("figure", name, logged) for name in asked)
-    if not measures:
-        measures = [*_USUAL_CURVES, *({"exploitability"} & logged.keys())]
-    return plot_logs(logs, x, measures)
-
-
-def plot_logs(
-    logs: Mapping[str, Sequence[Log]], x: str, measures: Sequence[str] = _USUAL_CURVES
-) -> Figure:
-    """The learning curves against `x` of each label in `logs`: its runs' interquartile mean."""
-    groups, labels = list(logs.values()), [label(str(name), 130) for name in logs]
-    columns = min(3, max(1, 40 * len(measures) // (max(map(_width, labels), default=0) + 8)))
-    lines = -(-len(labels) // columns) + "".join(labels).count("\n")
-    figure, panels = new_figure(len(measures), max(6, 3.7 * len(measures)), 3.3 + 0.22 * lines)
-    for panel, measure in zip(panels, measures, strict=True):
-        draw_curves(panel, groups, measure, x)
-    styles = map(line_style, range(len(labels)))
-    keys = [Line2D([], [], color=c, linestyle=s, linewidth=2) for c, s in styles]
-    figure.legend(keys, labels, loc="outside lower center", ncols=columns, frameon=False)
-    return figure
+    return chart(Curves("", logs, x, measures or tuple(CURVES)))
 
 
 def _folders(runs: Runs) -> list[Path]:
     return [Path(runs)] if isinstance(runs, str | os.PathLike) else list(map(Path, runs))
 
 
-def draw_curves(panel: Any, groups: Sequence[Sequence[Log]], measure: str, x: str) -> None:
-    """On `panel`, the interquartile mean of `measure` against `x` for each of `groups` of runs."""
-    for index, logs in enumerate(groups):
-        colour, dashes = line_style(index)
-        curves = [
-            np.array([(r[x], r[measure]) for r in log if {x, measure} <= r.keys()]).T
-            for log in logs
-        ]
-        if not (curves := [curve for curve in curves if curve.size]):
+def chart(part: Curves | Intervals, *beside: Intervals) -> Figure:
+    """The figure of `part`. Intervals may have others `beside` them, with the same rows."""
+    if isinstance(part, Intervals):
+        size = 7 + 3 * len(beside), 0.9 + 0.34 * len(part.estimates)
+        figure, panels = new_figure(1 + len(beside), *size)
+        for panel, each in zip(panels, (part, *beside), strict=True):
+            draw_intervals(panel, each)
+            panel.tick_params(labelleft=each is part)
+        return figure
+    measures, labels = part.measured() or part.measures[:1], [label(n, 130) for n in part.logs]
+    columns = min(3, max(1, 40 * len(measures) // (max(map(_width, labels), default=0) + 8)))
+    lines = -(-len(labels) // columns) + "".join(labels).count("\n")
+    figure, panels = new_figure(len(measures), max(6, 3.7 * len(measures)), 3.3 + 0.22 * lines)
+    for panel, measure in zip(panels, measures, strict=True):
+        draw_curves(panel, part, measure)
+    keys = [Line2D([], [], color=c, linestyle=s, lw=2) for c, s in map(part.style, part.logs)]
+    figure.legend(keys, labels, loc="outside lower center", ncols=columns, frameon=False)
+    if part.title:
+        figure.suptitle(part.title)
+    return figure
+
+
+def draw_curves(panel: Any, part: Curves, measure: str) -> None:
+    """On `panel`, the curves of `part` for one `measure`."""
+    x, bands = part.x, []
+    for name, logs in part.logs.items():
+        points = ([(r[x], r[measure]) for r in log if {x, measure} <= r.keys()] for log in logs)
+        if not (curves := [np.array(curve).T for curve in points if curve]):
             continue
-        if len(curves) > 1 and len(groups) <= _MOST_WITH_SEEDS:
-            for curve in curves:
-                panel.plot(*curve, color=colour, linewidth=0.8, alpha=0.4)
         grid = np.unique(np.concatenate([curve[0] for curve in curves]))
         grid = grid[grid <= min(curve[0, -1] for curve in curves)]
-        ordered = np.sort([np.interp(grid, *curve) for curve in curves], axis=0)
-        middle = ordered[len(curves) // 4 : len(curves) - len(curves) // 4].mean(axis=0)
+        runs = np.transpose([np.interp(grid, *curve) for curve in curves])
+        middle, low, high = np.reshape(list(map(interquartile_mean, runs)), (-1, 3)).T
+        colour, dashes = part.style(name)
         panel.plot(grid, middle, color=colour, linestyle=dashes, linewidth=2)
-    panel.set(title=CURVES.get(measure, literal(measure)), xlabel=literal(x))
-    if measure in CURVES:
-        panel.set_ylim(0, 1 if measure == "ladder_score" else None)
+        if len(curves) > 1:  # Where all runs agree, the band closes.
+            ends = (np.where(np.isfinite(end), end, middle) for end in (low, high))
+            bands.append((colour, grid, *ends))
+    panel.set(title=CURVES.get(measure, _literal(measure)), xlabel=_literal(x))
+    bottom, top = panel.get_ylim()  # The wide band of a few runs must not flatten the curves.
+    panel.set_ylim(0 if measure in CURVES else bottom, 1 if measure == "ladder_score" else top)
+    for colour, *band in bands:
+        panel.fill_between(*band, color=colour, alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     if measure == "blunder_rate":
         panel.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def draw_estimates(panel: Any, estimates: Mapping[str, Any], title: str) -> None:
-    """On `panel`, a dot and its interval for each of `estimates`. An arrow marks an open end."""
-    known = [(row, estimate) for row, estimate in enumerate(estimates.values()) if estimate]
-    least, most = finite_range(estimate for _, estimate in known)
-    for row, (value, low, high) in known:
-        panel.hlines(row, max(low, least), min(high, most), color="C0", linewidth=2)
-        panel.plot(value, row, "o", color="C0")
+def draw_intervals(panel: Any, part: Intervals) -> None:
+    """On `panel`, the dots and bars of `part`. An arrow marks an open end."""
+    known = [(row, name, e) for row, (name, e) in enumerate(part.estimates.items()) if e]
+    least, most = finite_range(estimate for *_, estimate in known)
+    for row, name, (value, low, high) in known:
+        colour = part.colour(name)
+        panel.hlines(row, max(low, least), min(high, most), color=colour, linewidth=2)
+        panel.plot(value, row, "o", color=colour)
         for end, edge, arrow in ((low, least, "<"), (high, most, ">")):
             if np.isinf(end):
-                panel.plot(edge, row, arrow, color="C0")
-    panel.set_yticks(range(len(estimates)), list(map(label, estimates)))
-    panel.set(title=title, ylim=(max(len(estimates), 1) - 0.5, -0.5))
+                panel.plot(edge, row, arrow, color=colour)
+    panel.set_yticks(range(len(part.estimates)), list(map(label, part.estimates)))
+    for name, tick in zip(part.estimates, panel.get_yticklabels(), strict=True):
+        tick.set_fontweight("bold" if name in part.own else "normal")
+    panel.set(title=part.title, ylim=(max(len(part.estimates), 1) - 0.5, -0.5))
+    if part.spec.endswith("%"):
+        panel.xaxis.set_major_formatter(PercentFormatter(1))
 
 
 def finite_range(estimates: Iterable[Sequence[float]]) -> tuple[float, float]:
     """An axis that holds the finite numbers of `estimates`, with room to spare for open ends."""
-    numbers = [number for estimate in estimates for number in estimate if np.isfinite(number)] or [
-        0
-    ]
+    numbers = [x for estimate in estimates for x in estimate if np.isfinite(x)] or [0]
     spare = 0.06 * (max(numbers) - min(numbers) or 1)
     return min(numbers) - spare, max(numbers) + spare

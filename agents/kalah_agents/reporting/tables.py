@@ -1,14 +1,41 @@
-"""Small tables for the terminal, notebooks and pages. Cells are always plain text."""
+"""Results as small tables and as JSON. A table's cells are always plain text."""
 
 import html
-import io
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
-from rich import console, rule, table, text
+import numpy as np
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
+from kalah_env import Rules
 
 RESULT_VERSION = 1
 """The format version of a result's `to_dict()`, which `--json` prints."""
+_MORE_LATEX = {"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "–": "--"}
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+
+
+def plain(content: Any) -> Any:
+    """`content` for JSON, at any depth. What has no other form, such as a board, becomes text.
+
+    >>> plain({"rules": Rules(4, 3), "seats": (np.int64(0), None)})
+    {'rules': {'pits': 4, 'seeds': 3, 'capture': 'empty'}, 'seats': [0, None]}
+    """
+    if hasattr(content, "to_dict"):
+        return content.to_dict()
+    if isinstance(content, Rules):
+        return asdict(content)
+    if isinstance(content, np.generic | np.ndarray):
+        return content.tolist()
+    if hasattr(content, "_asdict"):
+        content = content._asdict()
+    if isinstance(content, Mapping):
+        return {name: plain(value) for name, value in content.items()}
+    if isinstance(content, list | tuple):
+        return list(map(plain, content))
+    return content if isinstance(content, int | float | None) else str(content)
 
 
 def counted(count: int, noun: str) -> str:
@@ -31,15 +58,22 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[object]]
 
     def __str__(self) -> str:
-        figures = (table.Column(justify="right") for _ in self.header[1:])
-        grid = table.Table.grid(table.Column(), *figures, padding=(0, 2))
-        grid.add_row(*map(text.Text, self.header))
-        grid.add_row(*(rule.Rule(characters="-") for _ in self.header))
-        for row in self.rows:
-            grid.add_row(*(text.Text(str(cell)) for cell in row))
-        lines = io.StringIO()
-        console.Console(file=lines, width=10**6, color_system=None, force_jupyter=False).print(grid)
-        return "\n".join([self.title, *map(str.rstrip, lines.getvalue().splitlines())])
+        # As a row, the header gets no padding of its own.
+        rule, header, *rows, _ = self._laid_out("simple", [self.header, *self.rows]).splitlines()
+        return "\n".join([self.title, header, rule, *rows])
+
+    def latex(self) -> str:
+        """The table as a float, with its title as the caption. It needs booktabs and graphicx."""
+        caption = self.title.translate(str.maketrans(LATEX_ESCAPE_RULES))
+        grid = self._laid_out("latex_booktabs", self.rows, self.header)
+        body = f"\\caption{{{caption}}}\n{_SHRINK_TO_FIT}\n{grid}}}"
+        body = body.translate(str.maketrans(_MORE_LATEX))
+        return f"\\begin{{table}}[htbp]\n\\centering\n{body}\n\\end{{table}}"
+
+    def markdown(self) -> str:
+        """The table under its title."""
+        header, *rows = (list(map(_as_markdown, row)) for row in (self.header, *self.rows))
+        return f"**{_as_markdown(self.title)}**\n\n{self._laid_out('pipe', rows, header)}"
 
     def html(self) -> str:
         """The table, escaped. Each cell carries its column's name, for narrow screens."""
@@ -58,8 +92,19 @@ class Table(NamedTuple):
             f"<tbody>{''.join(f'<tr>{cells(row)}</tr>' for row in self.rows)}</tbody></table>"
         )
 
+    def _laid_out(self, form: str, rows: Sequence[Any], header: Sequence[str] = ()) -> str:
+        cells = [[re.sub(r"[\x00-\x1f]", " ", str(cell)) for cell in row] for row in rows]
+        sides = ["left", *["right"] * (len(self.header) - 1)]
+        return str(tabulate(cells, header, form, disable_numparse=True, colalign=sides))
+
     def _style(self, column: int, cell: str) -> str:
         return ""
+
+
+def _as_markdown(cell: object) -> str:
+    """Brackets stay as they are in an interval, as only `](` makes a link."""
+    text = str(cell).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*_|$~]|\](?=\()", r"\\\g<0>", text)
 
 
 class HeatMap(Table):

@@ -3,18 +3,16 @@
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from kalah_agents.jobs.folder import write_csv, write_json
 from kalah_agents.reporting.page import (
     GRADE_MEANINGS,
     Facts,
-    Intervals,
     Section,
     describe_rules,
     write_page,
 )
-from kalah_agents.reporting.plots import draw_estimates, new_figure
+from kalah_agents.reporting.plots import Intervals, chart
 from kalah_agents.reporting.tables import counted
 from kalah_agents.tournament.standings import Standings
 
@@ -37,31 +35,25 @@ _MEANINGS = {
 
 def plot_standings(standings: Standings) -> Figure:
     """The rating and any blunder rate of each ranked agent in `standings`, with 95% intervals."""
+    return chart(*_charts(standings))
+
+
+def _charts(standings: Standings) -> list[Intervals]:
     ranked = standings.ranked()
-    rates = {label: entry.blunder_rate for label, entry in ranked.items()}
-    figure, panels = new_figure(1 + any(rates.values()), 10, 1.2 + 0.38 * len(ranked))
-    draw_estimates(panels[0], {label: entry.rating for label, entry in ranked.items()}, "Elo")
-    for panel in panels[1:]:
-        draw_estimates(panel, rates, "Blunder rate")
-        panel.tick_params(labelleft=False)
-        panel.set_xlim(left=0)
-        panel.xaxis.set_major_formatter(PercentFormatter(1))
-    return figure
+    ratings = Intervals("Elo", {label: entry.rating for label, entry in ranked.items()}, "+.0f")
+    rates = Intervals("Blunder rate", {label: e.blunder_rate for label, e in ranked.items()}, ".0%")
+    return [ratings, rates] if any(rates.estimates.values()) else [ratings]
 
 
 def write_tournament_report(standings: Standings, folder: Path) -> None:
     """Write `standings` into `folder` as `standings.csv`, `standings.json` and `report.html`."""
     write_csv(folder / "standings.csv", standings.rows())
     write_json(folder / "standings.json", standings.to_dict())
-    tables, ranked = standings.tables(), standings.ranked()
-    charts = [
-        Intervals("Elo", {label: entry.rating for label, entry in ranked.items()}, "+.0f"),
-        Intervals("Blunder rate", {label: e.blunder_rate for label, e in ranked.items()}, ".0%"),
-    ]
+    tables = standings.tables()
     sections: list[Section] = [
         *tables[:1],
         *standings.remarks(),
-        *(chart for chart in charts if any(chart.estimates.values())),
+        *_charts(standings),
         *tables[1:],
         Facts("What was played", _what_was_played(standings)),
         Facts("What the figures mean", _MEANINGS),

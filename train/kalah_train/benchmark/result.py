@@ -7,8 +7,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.reporting.page import Curves, Intervals, Section, write_paper
-from kalah_agents.reporting.plots import Log, plot_logs
+from kalah_agents.reporting.page import Section, write_paper
+from kalah_agents.reporting.plots import Curves, Intervals, Log, chart
 from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.statistics import probability_of_improvement, shown
 from kalah_env.checks import one_of
@@ -96,7 +96,7 @@ class BenchmarkResult(Tabular):
 
     def plot(self) -> Figure:
         """The learning curves on validation, against sowings, with the baselines'."""
-        return plot_logs(self._logs(), "sowings")
+        return chart(Curves("", self._logs(), "sowings"))
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. An open end of an interval is None."""
