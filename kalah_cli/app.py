@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from cyclopts import App, Group, Parameter
 
-from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
+from kalah_agents.jobs.process import stopping_at_ctrl_c
 
 _HELP = """Kalah, a mancala game, for reinforcement learning.
 
@@ -29,7 +29,7 @@ _GROUPS = {
         "eval": ("measure:evaluate", "Grade an agent against minimax and perfect play."),
         "match": ("measure:match", "Play two agents against each other."),
         "compare": ("measure:compare", "Find which of two agents is nearer to perfect play."),
-        "tournament": ("tournament:tournament", "Rate many agents by playing all pairs."),
+        "tournament": ("tools:tournament", "Rate many agents by playing all pairs."),
         "exploit": ("measure:exploit", "Find how much an agent loses to its worst opponent."),
         "certify": ("measure:certify", "Prove that an agent always wins, or show how it fails."),
         "verify": ("measure:verify", "Check a proof that was saved by 'certify'."),
@@ -84,7 +84,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Some consoles have no dash.
     try:
-        with on_ctrl_c(raise_ctrl_c), warnings.catch_warnings():
+        with stopping_at_ctrl_c(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"Warning: {message}")
             status = _run(arguments)
             sys.stdout.flush()

@@ -1,6 +1,7 @@
 """Which of the user's files made a result, so that results of different code are not pooled."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -49,17 +50,21 @@ class Origin:
                 self.own[_NO_FILE] = ""
             elif path and _is_users(home, str(path), self._package):
                 self.own[_script_name() if home == "__main__" else home] = _digest_of(path)
-        found = {name: _digest_of(path) for name in stored or () if (path := _file_of(name))}
-        self._files = found | self.own
+        self._files = self.own.copy()
+        if script := _script_that_takes_part():
+            self._files[_script_name()] = _digest_of(script)
+        self.files()
+        self.compare(stored)
+
+    def compare(self, stored: Files | None) -> None:
+        """Set `changed` and `is_known` by the files that were `stored`."""
+        self.files({name: _digest_of(path) for name in stored or () if (path := _file_of(name))})
         self.is_known = stored is not None and _NO_FILE not in self.own
         self.changed = sorted(
             name
             for name in {*(stored or ()), *self.own}
             if stored is not None and stored.get(name) != self._files.get(name)
         )
-        if script := _script_that_takes_part():
-            self._files.setdefault(_script_name(), _digest_of(script))
-        self.files()
 
     def files(self, in_worker: Files | None = None) -> Files:
         """What to store with a result: all that is loaded by now, here and `in_worker`.
@@ -137,40 +142,37 @@ def _script_that_takes_part() -> Path | None:
     if (path := _file_of("__main__")) is None or not _is_users("__main__", str(path)):
         return None
     scope, users = vars(sys.modules["__main__"]), loaded_files()
-    text = _without_jobs(path.read_bytes()).decode(errors="replace")
-    for word in set(re.findall(r"\w+", re.sub(r"(?m)^\s*(from|import) .*", "", text))):
+    for word in set(re.findall(r"\w+", re.sub(r"(?m)^\s*(from|import) .*", "", _source(path)))):
         if getattr(inspect.getmodule(scope.get(word)), "__name__", None) in users:
             return path
     return None
 
 
 def _digest_of(path: Path) -> str:
-    return digest(_without_jobs(path.read_bytes()))
+    return digest(_source(path))
 
 
-@functools.lru_cache(256)
-def _without_jobs(content: bytes) -> bytes:
-    """Source text less the settings that it passes to our jobs, which their folders check.
+def _source(path: Path) -> str:
+    return _without_jobs(path.read_text("utf-8-sig", errors="backslashreplace"))
 
-    So a script may be given another seed or `resume=True`. Arguments that use its own code stay.
+
+def _without_jobs(text: str) -> str:
+    """Source `text` less the plain values that it passes to our jobs, which their folders check.
+
+    So a script may be given another seed, another entrant or `resume=True`.
     """
-    try:
-        text = content.decode("utf-8-sig").replace("\r\n", "\n")
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError):
-        return content
-    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    jobs = {f"{package}.{job}" for package in _OURS for job in _JOBS} | {
-        alias.name
-        for node in nodes
-        if isinstance(node, ast.ImportFrom) and node.module in _OURS
-        for alias in node.names
-        if alias.name in _JOBS
-    }
+    imported = " ".join(re.findall(r"from kalah_\w+ import (\([^)]*|.*)", text))
+    jobs = [job for job in _JOBS if re.search(rf"\b{job}\b", imported)]
+    jobs += [f"{package}.{job}" for package in _OURS if package in text for job in _JOBS]
     shorter = text
-    for call in nodes:
-        if isinstance(call, ast.Call) and ast.unparse(call.func) in jobs:
-            given = map(ast.unparse, [*call.args, *call.keywords])
-            kept = [each for each in given if defined & set(re.findall(r"\w+", each))]
-            shorter = shorter.replace(str(ast.get_source_segment(text, call)), f"job{kept}")
-    return shorter.encode()
+    with contextlib.suppress(SyntaxError, ValueError):
+        for call in ast.walk(ast.parse(text if jobs else "")):
+            if isinstance(call, ast.Call) and ast.unparse(call.func) in jobs:
+                _, *code = (ast.get_source_segment(text, n) for n in ast.walk(call) if _is_code(n))
+                shorter = shorter.replace(str(ast.get_source_segment(text, call)), f"job{code}")
+    return shorter
+
+
+def _is_code(node: ast.AST) -> bool:
+    is_call = isinstance(node, ast.Call) and ast.unparse(node.func) != "range"
+    return is_call or isinstance(node, ast.Lambda)

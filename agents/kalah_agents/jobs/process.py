@@ -1,4 +1,4 @@
-"""A worker process that can be lost on its own, and that never outlives its parent.
+"""How processes end: by Ctrl-C, or as a worker that is lost alone and never outlives its parent.
 
 The usual pools break as a whole when one worker dies, and cannot say what it was doing. A
 tournament must name the bot at fault and play on.
@@ -16,11 +16,10 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 import cloudpickle
-import psutil
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # Ctrl-C is the parent's to handle. It is ignored before the slow imports, or it would break them.
@@ -31,6 +30,46 @@ _START = (
 
 _to_parent: IO[bytes] | None = None  # Set in a worker only.
 _nowhere: int
+_ctrl_c = threading.Event()
+
+
+class CtrlC(KeyboardInterrupt):
+    """The user's own request to stop, as opposed to a `KeyboardInterrupt` that a bot raises."""
+
+
+@contextlib.contextmanager
+def on_ctrl_c(respond: Callable[[], None]) -> Iterator[None]:
+    """Call `respond` at Ctrl-C, and at SIGTERM, which means the same. Only the main thread does."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = {number: signal.signal(number, lambda *_: respond()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def stopping_at_ctrl_c() -> Iterator[None]:
+    """Raise `CtrlC` at once. If users' code swallows it, `heed_ctrl_c` raises it again."""
+
+    def stop() -> None:
+        _ctrl_c.set()
+        raise CtrlC
+
+    try:
+        with on_ctrl_c(stop):
+            yield
+        heed_ctrl_c()
+    finally:
+        _ctrl_c.clear()
+
+
+def heed_ctrl_c() -> None:
+    """Stop if the user has asked to. Call this after their code, before trusting what it gave."""
+    if _ctrl_c.is_set():
+        raise CtrlC
 
 
 class Lost(NamedTuple):
@@ -63,6 +102,7 @@ class WorkerProcess:
     def __init__(self) -> None:
         self._child: Any = None
         self._closed = False
+        self._pipes = contextlib.ExitStack()
         self._lock = threading.Lock()
 
     def call(self, function: Callable[[Any], Any], task: Any) -> Any:
@@ -75,27 +115,42 @@ class WorkerProcess:
         """End the child and whatever it started, at once. Safe to call from another thread."""
         with self._lock:
             self._closed = True
-            if self._child is not None:
-                self._end_child()
+            self._end_child()
+
+    def _start_child(self) -> None:
+        lifeline, our_end = os.pipe()
+        self._pipes.callback(os.close, our_end)
+        self._child = subprocess.Popen(
+            [sys.executable, "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _ONE_THREAD,
+            start_new_session=True,
+            pass_fds=[lifeline] if sys.platform == "linux" else [],
+        )
+        self._pipes.enter_context(self._child)
+        if sys.platform == "linux":
+            import fcntl
+
+            # The kernel kills the child's group when our end closes, even if it is stuck in C.
+            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self._child.pid)
+            fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        os.close(lifeline)
 
     def _end_child(self) -> None:
         child, self._child = self._child, None
-        with contextlib.suppress(OSError), child:
-            _kill_family(child.pid)
+        with contextlib.suppress(OSError), self._pipes:
+            if child is not None:
+                _kill_family(child.pid)
 
     def _attempt(self, request: bytes) -> Any:
         with self._lock:
             if self._closed:
                 return Lost(None, False, "its process was stopped")
-            child = self._child = self._child or subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
-                start_new_session=True,
-            )
-        assert child.stdin
-        assert child.stdout
+            if self._child is None:
+                self._start_child()
+            child = self._child
         activity = deadline = None
         try:
             _send(child.stdin, request)
@@ -104,8 +159,7 @@ class WorkerProcess:
         except (EOFError, OSError, ValueError, pickle.UnpicklingError):
             overdue, status = deadline is not None and time.time() >= deadline, child.wait()
             with self._lock:
-                if self._child is not None:
-                    self._end_child()
+                self._end_child()
             how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
             return Lost(activity, overdue, f"its process {how}")
         if reply[0] == "raised":
@@ -120,13 +174,11 @@ def _send(pipe: IO[bytes], message: object) -> None:
 
 def _kill_family(pid: int) -> None:
     """A worker leads a process group, which holds what it started even after it has died."""
-    with contextlib.suppress(psutil.NoSuchProcess, OSError):
-        if sys.platform != "win32":
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
+    else:
+        with contextlib.suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
-        else:
-            worker = psutil.Process(pid)
-            for process in (*worker.children(recursive=True), worker):
-                process.kill()
 
 
 def _serve() -> None:

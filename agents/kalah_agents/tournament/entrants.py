@@ -9,8 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kalah_agents.jobs.process import Lost, announce
-from kalah_agents.jobs.signals import CtrlC
+from kalah_agents.jobs.process import CtrlC, Lost, announce
 from kalah_agents.jobs.walk import FILES, code_digest
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.imports import dumps_by_value

@@ -64,6 +64,11 @@ def open_folder(path: PathLike) -> ResultFolder:
     return folder
 
 
+def rules_in(folder: ResultFolder) -> Rules | None:
+    """The rules that `folder` was begun with, if it was."""
+    return Rules(**folder.stored["rules"]) if folder.stored else None
+
+
 def read_grades(folder: ResultFolder) -> dict[str, Row]:
     """Each agent's latest grade on the positions that the folder's settings name."""
     rows = folder.rows(GRADES_FILE, GRADE_KEYS)

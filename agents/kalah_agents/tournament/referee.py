@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kalah_agents.jobs.clock import Clock
 from kalah_agents.jobs.folder import Row
 from kalah_agents.jobs.generators import (
     generator_states,
@@ -16,8 +15,8 @@ from kalah_agents.jobs.generators import (
     seeded_generators,
     set_generators,
 )
-from kalah_agents.jobs.process import Lost, announce
-from kalah_agents.jobs.signals import CtrlC
+from kalah_agents.jobs.process import CtrlC, Lost, announce
+from kalah_agents.jobs.workers import Clock
 from kalah_agents.matches import play_pairs
 from kalah_agents.measure.grades import examine
 from kalah_agents.players.agent import Agent, AgentError

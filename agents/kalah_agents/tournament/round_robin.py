@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 
 from kalah_agents.jobs.folder import ResultFolder, Row
-from kalah_agents.jobs.signals import on_ctrl_c, raise_ctrl_c
+from kalah_agents.jobs.process import stopping_at_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike, is_built_in
 from kalah_agents.matches import Openings
@@ -76,7 +76,7 @@ def run_tournament(
     ['minimax:depth=2', 'random']
     """
     with ExitStack() as stack:
-        stack.enter_context(on_ctrl_c(raise_ctrl_c))
+        stack.enter_context(stopping_at_ctrl_c())
         folder = stored.open_folder(
             stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
         )

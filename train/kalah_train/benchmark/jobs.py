@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from kalah_agents.jobs.clock import Clock
 from kalah_agents.jobs.folder import ResultFolder, Row
-from kalah_agents.jobs.workers import Workers
+from kalah_agents.jobs.workers import Clock, Workers
 from kalah_agents.loading.spec import AgentLike
 from kalah_agents.suites.suite import Split, split_name
 from kalah_env import Usage, counting

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from kalah_agents.jobs.clock import Clock
+from kalah_agents.jobs.workers import Clock
 from kalah_env.usage import Usage, counting
 
 OVERDRAFT = 0.01

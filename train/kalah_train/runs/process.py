@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from kalah_agents.jobs.signals import on_ctrl_c
+from kalah_agents.jobs.process import on_ctrl_c
 
 _may_take_a_gpu = ContextVar("may take a GPU", default=True)
 
