@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,12 +15,18 @@ from kalah_agents import (
     Suite,
     TreeSearch,
     compare,
+    encode,
     evaluate,
     exploitability,
+    feature_count,
     make_agent,
+    plot_learning_curves,
     plot_report_card,
+    read_metrics,
 )
 from kalah_agents.measure import monitoring as spacing
+from kalah_agents.models.network import Network
+from kalah_agents.players.networks import SamplingAgent
 from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Board, Rules
 from tests import reference
@@ -147,7 +154,35 @@ def test_a_grader_spaces_out_the_exploitability(every, wanted, tmp_path):
     rows = [grader.log("greedy", steps) for steps in range(3)]
     found = {row["steps"]: row["exploitability"] for row in rows if "exploitability" in row}
     assert found == dict.fromkeys(wanted, exploitability("greedy", TINY).value)
-    assert grader.log("greedy", 3, exploitability=7)["exploitability"] == 7
+    with pytest.raises(ValueError, match="measured for you"):
+        grader.log("greedy", 3, exploitability=7)
+
+
+@pytest.mark.parametrize("encoding", ["pits-v1", "pits-stores-v1"])
+def test_a_network_is_asked_once_for_both_exploitabilities(encoding, tmp_path, monkeypatch):
+    rng, graph, asked = np.random.default_rng(0), GameGraph(Rules(3, 3)), []
+    # Sums of eighths are exact, so no batch rounds them another way.
+    weight = rng.integers(-8, 9, (feature_count(graph.rules, encoding), 3)).astype(np.float32) / 8
+    agent = make_agent(Network(graph.rules, encoding, ((weight, np.zeros(3, np.float32)),)))
+    policies = {"exploitability": agent, "sampled_exploitability": SamplingAgent(agent, 1.0)}
+    wanted = {}
+    for name, policy in policies.items():
+        gains = (graph.values(None, policy) - graph.values(policy, None)) / 2
+        starts, chances = graph._start_chances(4)
+        wanted[name] = pytest.approx(gains[starts] @ chances, abs=1e-6)
+        assert exploitability(policy).value == wanted[name]
+    Grader(tmp_path, games=0).log(agent, 0)
+    assert {name: read_metrics(tmp_path)[0][name] for name in wanted} == wanted
+    assert len(plot_learning_curves(tmp_path).axes) == 5
+
+    def logits(positions, original=agent.logits):
+        asked.extend(map(bytes, encode(positions, encoding)))
+        return original(positions)
+
+    monkeypatch.setattr(agent, "logits", logits)
+    spacing.Exploitabilities(graph.rules, 1).measure(agent)
+    # The two seats can meet the same position, if a network reads the stores.
+    assert max(Counter(asked).values()) <= (1 if encoding == "pits-v1" else 2)
 
 
 def test_by_default_the_exploitability_keeps_to_its_share_of_the_time(monkeypatch):
@@ -155,11 +190,11 @@ def test_by_default_the_exploitability_keeps_to_its_share_of_the_time(monkeypatc
 
     def taking_three_seconds(*arguments, **options):
         clock.now += 3
-        return SimpleNamespace(value=0.5)
+        return {"exploitability": 0.5}
 
     monkeypatch.setattr(spacing, "_ALWAYS_MEASURED", 0)
     monkeypatch.setattr(spacing, "_GRAPH_SECONDS_PER_SIZE", 3 / 18_564)
-    monkeypatch.setattr(spacing, "exploitability", taking_three_seconds)
+    monkeypatch.setattr(spacing, "_exploitabilities", taking_three_seconds)
     monkeypatch.setattr(spacing, "time", SimpleNamespace(process_time=lambda: clock.now))
     measurer, agent, count = spacing.Exploitabilities(TINY, None), make_agent("random"), 0
     for _ in range(30):

@@ -204,6 +204,25 @@ def test_the_best_response_gains_the_figure_in_real_games():
     assert gained[0] == pytest.approx(graph.values(None, "greedy", "margin")[0])
 
 
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_exploited_positions_are_where_a_policy_must_improve(exact):
+    graph, mended = GameGraph(TINY), {}
+    perfect = make_agent("minimax:depth=20", 0)
+
+    def policy(board):
+        return mended.get(board, board.legal_actions[0])
+
+    for _ in range(30):
+        found = exploitability(policy, TINY, 2, exact=exact, games=40, budget=100_000)
+        assert bool(len(found.exploited_positions)) == (found.value > 0)
+        if not found.value:
+            break
+        assert len(set(found.exploited_positions)) == len(found.exploited_positions)
+        mended.update({board: perfect.act(board) for board in found.exploited_positions})
+    assert found.value == 0
+    assert 0 < len(mended) < len(graph) / 5
+
+
 def test_weaknesses_are_ranked_by_reach_times_loss():
     graph, policy = GameGraph(TINY), Seeded(3)
     perfect, table = graph.values(payoff="margin"), graph.probabilities(policy)
@@ -252,7 +271,7 @@ def test_agents_whose_probabilities_are_unknown_get_no_exact_figure():
             return self.probabilities_batch(positions).argmax(axis=1)
 
     class Timed(Agent):
-        timed = True
+        _timed = True
 
         def choose(self, positions):
             return positions.action_mask.argmax(axis=1)
@@ -280,6 +299,7 @@ def test_using_a_graph_counts_as_simulating_and_perfect_play_as_an_oracle():
         (lambda: graph.values("random", None), False),
         (lambda: graph.action_values(), True),
         (lambda: exploitability("random", TINY).best_response, False),
+        (lambda: exploitability("random", TINY).exploited_positions, False),
         (lambda: exploitability("random", TINY).weaknesses, True),
     ]:
         with counting() as used:

@@ -14,14 +14,15 @@ from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import Ladder, pair_count, rules_of
 from kalah_agents.measure.grades import examine
 from kalah_agents.players.agent import Agent, AgentError
+from kalah_agents.players.networks import LogitAgent, SamplingAgent
 from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
 from kalah_agents.solver.solver import Solver
 from kalah_agents.solver.storage import table_seeds_within
 from kalah_agents.suites.sampling import sample_boards
 from kalah_agents.suites.suite import SolvedPositions, Suite, suite_and_rules, suite_for
-from kalah_agents.worst_case.exploitability import exploitability
+from kalah_agents.worst_case.exact import OPENING_SOWINGS, WorstCase
 from kalah_agents.worst_case.graph import GameGraph, is_small, size_of
-from kalah_agents.worst_case.policy import UnknownProbabilitiesError
+from kalah_agents.worst_case.policy import Policy, UnknownProbabilitiesError
 from kalah_env import Positions, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike, write_atomically
@@ -48,13 +49,16 @@ class Exploitabilities:
         self._next_cost = _GRAPH_SECONDS_PER_SIZE * size_of(rules)
 
     def measure(self, agent: Agent) -> dict[str, float]:
+        """`exploitability` and, for a model with logits, `sampled_exploitability`; or nothing."""
         if not self._is_due(agent) or agent._remembers:
             return {}
+        agent._reseed(0)
         started = time.process_time()
         try:
-            GameGraph(self._rules, progress=False)._perfect_play("outcome")
+            graph = GameGraph(self._rules, progress=False)
+            graph._perfect_play("outcome")
             listed = time.process_time()
-            found = exploitability(agent, self._rules, exact=True, weaknesses=0, progress=False)
+            found = _exploitabilities(graph, agent)
         except UnknownProbabilitiesError:
             return {}
         except AgentError as error:
@@ -63,7 +67,7 @@ class Exploitabilities:
             return {}
         self._next_cost = time.process_time() - listed
         self._spent += time.process_time() - started
-        return {"exploitability": found.value}
+        return found
 
     def _is_due(self, agent: Agent) -> bool:
         self._gradings += 1
@@ -74,6 +78,17 @@ class Exploitabilities:
             return False
         allowed = _SHARE_OF_TIME * (time.process_time() - self._started)
         return self._spent + self._next_cost <= allowed
+
+
+def _exploitabilities(graph: GameGraph, agent: Agent) -> dict[str, float]:
+    """Sampling leads wherever the best moves do, so one set of answers serves both figures."""
+    asked = SamplingAgent(agent, 1.0) if isinstance(agent, LogitAgent) else agent
+    worst = WorstCase(graph, Policy(asked), OPENING_SOWINGS, "outcome")
+    value, _ = worst.gain(progress=False)
+    if asked is agent:
+        return {"exploitability": value}
+    worst.make_greedy()
+    return {"exploitability": worst.gain(progress=False)[0], "sampled_exploitability": value}
 
 
 def checked_spacing(every: int | None) -> int | None:
@@ -136,11 +151,8 @@ def write_metrics(folder: Path, rows: list[Metrics]) -> None:
 
 
 def as_metrics(given: Mapping[str, object], reserved: Metrics) -> Metrics:
-    """A user's own figures as plain numbers, which must not pass for ours.
-
-    Their own "exploitability" is allowed, as release 0.1 allowed it, and takes the place of ours.
-    """
-    if taken := given.keys() & reserved.keys() - {"exploitability"}:
+    """A user's own figures as plain numbers, which must not pass for ours."""
+    if taken := given.keys() & {*reserved, "exploitability", "sampled_exploitability"}:
         raise ValueError(f"the metric {min(taken)!r} is measured for you; give yours another name")
     try:
         plain = {name: v.item() if hasattr(v, "item") else v for name, v in given.items()}
@@ -206,8 +218,8 @@ class Grader:
 
         Returns:
             The row: `steps`, `seconds` (not counting gradings), `ladder_score`, `score_depth_N`,
-            `regret`, `blunder_rate`, `optimal_rate`, `exploitability` if it was measured, and
-            your own.
+            `regret`, `blunder_rate`, `optimal_rate` and your own. If it was measured there is
+            `exploitability` too and, for a model with logits, `sampled_exploitability`.
         """
         called = time.perf_counter()
         earliest = int(self._rows[-1]["steps"]) if self._rows else 0

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.players.agent import Doubles
 from kalah_agents.worst_case import passes
-from kalah_agents.worst_case.listing import Counts, Indices, Listing, list_positions
+from kalah_agents.worst_case.listing import Advance, Counts, Indices, Listing, list_positions
 from kalah_agents.worst_case.policy import Policy, checked_chances
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
@@ -179,7 +179,8 @@ class GameGraph:
                 turns = np.flatnonzero(listing.player[: listing.unfinished] == seat)
                 self._fill(chances, policy, turns)
         unfinished, actions = np.arange(listing.unfinished), np.zeros(len(self), np.uint8)
-        game = listing.successors, listing.player, unfinished, chances, responders
+        rows = np.arange(len(self), dtype=np.int32)
+        game = listing.successors, listing.player, unfinished, rows, chances, responders
         passes.back_up(*game, values, actions)
         count_simulated(len(self))
         if south is None and north is None:
@@ -202,16 +203,17 @@ class GameGraph:
             return
         asked = Policy(make_agent(policy, rules=self.rules))
         with progress_bar("Asking", turns.size, self._progress, unit_scale=True) as bar:
-            self._ask(asked, turns, chances, bar.update)
+            self._ask(asked, turns, turns.astype(np.int32), chances, bar.update)
         asked.confirm()
 
     def _ask(
-        self, policy: Policy, turns: Ints, chances: Doubles, advance: Callable[[int], object]
+        self, policy: Policy, turns: Ints, rows: Indices, chances: Doubles, advance: Advance
     ) -> None:
+        """Write the policy's probabilities in `turns` to those `rows` of `chances`."""
         for first in range(0, turns.size, _POSITIONS_AT_ONCE):
-            part = turns[first : first + _POSITIONS_AT_ONCE]
-            passes.store_rows(policy(self._listing.positions(part)), part, chances)
-            advance(part.size)
+            part = slice(first, first + _POSITIONS_AT_ONCE)
+            passes.store_rows(policy(self._listing.positions(turns[part])), rows[part], chances)
+            advance(rows[part].size)
 
     def _start_chances(self, starts: int | Boards) -> tuple[Ints, Doubles]:
         """The indices of the different starts, and the chance of each."""

@@ -19,6 +19,8 @@ from kalah_env.positions import positions_of
 
 Indices = NDArray[np.int32]
 Counts = NDArray[np.uint8]
+Advance = Callable[[int], object]
+"""Hears how much more work is done."""
 
 MAX_ARRANGEMENTS = 2_000_000
 MAX_SLOTS = 50_000_000
@@ -70,7 +72,7 @@ class Listing(NamedTuple):
         return np.where(slots < 0, -1, self.numbers[slots]).astype(np.int64)
 
 
-def list_positions(starts: Positions, advance: Callable[[int], object]) -> Listing:
+def list_positions(starts: Positions, advance: Advance) -> Listing:
     """All that can follow `starts`. `advance` hears how many more arrangements are done."""
     rules = starts.rules
     rows, children = _arrangements(starts, advance)
@@ -93,7 +95,7 @@ def list_positions(starts: Positions, advance: Callable[[int], object]) -> Listi
     return Listing(rules, rows, table, blocks, least_south, numbers, *held)
 
 
-def _arrangements(starts: Positions, advance: Callable[[int], object]) -> tuple[Ints, Indices]:
+def _arrangements(starts: Positions, advance: Advance) -> tuple[Ints, Indices]:
     """The rows of each arrangement, in order of play, and the arrangement after each action."""
     rules, more = starts.rules, _AT_ONCE * starts.rules.pits
     firsts = np.unique(starts.packed[[OWN, OTHER]].T, axis=0)

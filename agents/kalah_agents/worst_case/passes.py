@@ -1,6 +1,7 @@
 """Compiled passes over a listing: values backwards, and what can be reached forwards.
 
 A set of seats is a number with bit 0 for South and bit 1 for North. Values are South's.
+A policy's probabilities in position `game` are `chances[rows[game]]`, so positions can share them.
 """
 
 from typing import NamedTuple
@@ -14,8 +15,8 @@ from kalah_env.engine.batch import Bools, Ints
 from kalah_env.engine.jit import kernel
 
 Payoffs = NDArray[np.int16]
-Game = tuple[Indices, Counts, Ints, Doubles, int]
-"""The first five arguments of `back_up` and `flow`."""
+Game = tuple[Indices, Counts, Ints, Indices, Doubles, int]
+"""The first six arguments of `back_up` and `flow`."""
 
 
 class PerfectPlay(NamedTuple):
@@ -63,6 +64,7 @@ def back_up(
     successors: Indices,
     player: Counts,
     games: Ints,
+    rows: Indices,
     chances: Doubles,
     responders: int,
     values: Doubles,
@@ -83,8 +85,8 @@ def back_up(
         else:
             total = 0.0
             for pit in range(successors.shape[1]):
-                if chances[game, pit] > 0:
-                    total += chances[game, pit] * values[successors[game, pit]]
+                if chances[rows[game], pit] > 0:
+                    total += chances[rows[game], pit] * values[successors[game, pit]]
             values[game] = total
 
 
@@ -93,6 +95,7 @@ def flow(
     successors: Indices,
     player: Counts,
     games: Ints,
+    rows: Indices,
     chances: Doubles,
     responders: int,
     actions: Counts,
@@ -106,8 +109,8 @@ def flow(
             reach[successors[game, actions[game]]] += reach[game]
         else:
             for pit in range(successors.shape[1]):
-                if chances[game, pit] > 0:
-                    reach[successors[game, pit]] += reach[game] * chances[game, pit]
+                if chances[rows[game], pit] > 0:
+                    reach[successors[game, pit]] += reach[game] * chances[rows[game], pit]
 
 
 @kernel
@@ -116,12 +119,14 @@ def explore(
     player: Counts,
     seat: int,
     at_risk: Counts,
+    rows: Indices,
     chances: Doubles,
+    known: Bools,
     waiting: Bools,
     met: Bools,
     questions: Ints,
 ) -> int:
-    """Follow the `waiting` positions as far as the `chances` of the policy in `seat` are known.
+    """Follow the `waiting` positions as far as the `chances` of the policy in `seat` are `known`.
 
     Its opponent may play anything. Positions where the policy risks nothing are left out. Those
     whose chances are needed next stay waiting and go in `questions`; returns how many they are.
@@ -132,28 +137,28 @@ def explore(
             continue
         if at_risk[game] >> seat & 1:
             is_turn = player[game] == seat
-            if is_turn and not met[game]:
+            if is_turn and not known[rows[game]]:
                 moves = last = 0
                 for pit in range(pits):
                     if successors[game, pit] >= 0:
                         moves, last = moves + 1, pit
                 if moves > 1:
-                    met[game], questions[count] = True, game
+                    questions[count] = game
                     count += 1
                     continue
-                chances[game, last] = 1
+                chances[rows[game], last] = 1
             met[game] = True
             for pit in range(pits):
                 child = successors[game, pit]
-                if child >= 0 and not met[child] and (not is_turn or chances[game, pit] > 0):
+                if child >= 0 and not met[child] and (not is_turn or chances[rows[game], pit] > 0):
                     waiting[child] = True
         waiting[game] = False
     return count
 
 
 @kernel
-def store_rows(rows: Doubles, games: Ints, chances: Doubles) -> None:
-    """`chances[games] = rows`, several times faster."""
-    for row, game in enumerate(games):
-        for pit in range(rows.shape[1]):
-            chances[game, pit] = rows[row, pit]
+def store_rows(answers: Doubles, rows: Indices, chances: Doubles) -> None:
+    """`chances[rows] = answers`, several times faster."""
+    for answer, row in enumerate(rows):
+        for pit in range(answers.shape[1]):
+            chances[row, pit] = answers[answer, pit]
