@@ -68,7 +68,7 @@ def test_agents_declare_what_they_are_and_a_subclass_is_not_ours():
     assert all(agent._ours for agent in agents.values())
     assert [spec for spec in specs if not agents[spec]._searches] == [*specs[:2], "pretrained"]
     assert [spec for spec in specs if agents[spec]._timed] == ["search:ms=1", "pretrained-td:ms=1"]
-    assert not type("Mine", (kalah_agents.TreeSearch,), {}).ours
+    assert not type("Mine", (kalah_agents.TreeSearch,), {})._ours
 
 
 def test_the_version_comes_from_one_place(kalah):

@@ -12,7 +12,7 @@ from ray.cluster_utils import Cluster
 from kalah_agents import make_suite, run_tournament
 from kalah_agents.jobs.workers import Workers
 from kalah_env import Rules
-from kalah_train import run_sweep, train, train_alphazero
+from kalah_train import run_sweep, train
 from tests.agents import test_tournament_folders as tournaments
 from tests.agents.test_tournament import games_in, ratings
 from tests.train import test_sweep as sweeps
@@ -63,7 +63,7 @@ def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
         suite = make_suite(
             Rules(3, 3), positions=60, validation=9, openings=2, workers=1, ray=where
         )
-        train_alphazero(tmp_path / name, **TINY, steps=200, actors=2, ray=where)
+        train("alphazero", tmp_path / name, **TINY, steps=200, actors=2, ray=where)
         folder = tmp_path / f"sweep-{name}"
         sweep = run_sweep(
             "alphazero", folder, [0], eval_games=20, workers=1, ray=where, steps=64, **TINY

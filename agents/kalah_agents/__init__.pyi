@@ -10,6 +10,7 @@ from .measure.plots import plot_game, plot_report_card
 from .measure.report_card import ReportCard, evaluate
 from .models.encoding import encode, feature_count
 from .models.model import Model
+from .models.network import Network
 from .models.ntuple import NTupleNetwork
 from .models.torch_encoding import Encoder
 from .models.weights import Weights
@@ -64,6 +65,7 @@ __all__ = [
     "Model",
     "MoveAnalysis",
     "NTupleNetwork",
+    "Network",
     "Proof",
     "ReportCard",
     "SearchResult",

@@ -1,37 +1,37 @@
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from sb3_contrib import MaskablePPO
 
-from kalah_agents import Solver, Suite
+from kalah_agents import Solver, make_agent
 from kalah_agents.models.encoding import encode
 from kalah_agents.models.network import Network
-from kalah_env import Positions, Rules
-from kalah_train import AlphaZeroConfig, PPOConfig, train_alphazero, train_ppo
-from kalah_train.algorithms.alphazero import selfplay
-from kalah_train.algorithms.alphazero.replay import Replay
-from kalah_train.algorithms.alphazero.trainer import AlphaZero
+from kalah_env import Board, Positions, Rules
+from kalah_train import AlphaZeroConfig, PPOConfig, Soap, ppo_env, train
+from kalah_train.algorithms.alphazero import AlphaZero, Assignment, play
 from kalah_train.algorithms.ppo.recipe import RewardedGames
 from kalah_train.algorithms.ppo.trainer import PPO
-from tests.reference import TRAP
+from tests.reference import DATA, TRAP
 
 SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "batch_size": 512}
 
 
 @pytest.mark.parametrize(
-    ("train", "settings"),
+    ("trainer", "settings"),
     [
-        (train_ppo, {"steps": 150_000, "games": 256, "opponents": ["self"], "snapshot_every": 3}),
+        ("ppo", {"steps": 150_000, "games": 256, "opponents": ["self"], "snapshot_every": 3}),
         pytest.param(
-            train_alphazero,
+            "alphazero",
             {"steps": 60_000, "games": 128, "layers": 3, "replay": 10_000},
             marks=pytest.mark.slow,
         ),
     ],
 )
-def test_self_play_regret_falls(train, settings, tmp_path):
-    run = train(tmp_path, **SMALL, **settings)
+def test_self_play_regret_falls(trainer, settings, tmp_path):
+    run = train(trainer, tmp_path, **SMALL, **settings)
     assert run.metrics[-1]["regret"] < run.metrics[0]["regret"] / 3
     assert (tmp_path / "curve.png").exists()
     assert list(tmp_path.glob("tensorboard/events.*"))
@@ -39,35 +39,37 @@ def test_self_play_regret_falls(train, settings, tmp_path):
 
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
 @pytest.mark.parametrize("line", [[4, 5, 3], [4, 3]])
-def test_value_targets_have_their_own_movers_sign(start, line):
-    """Only the last move's value is given, so every earlier target comes from the backup."""
-    plies, board = [], start
-    for index, action in enumerate([*line, *[None] * 20]):
-        action = board.legal_actions[0] if action not in board.legal_actions else action
-        after, values = board.play(action), np.full((1, 6), -np.inf, np.float32)
-        values[0, action] = after.is_over * (
-            after.margin(board.player) - board.margin(board.player)
+@pytest.mark.parametrize("value", ["margin", "outcome"])
+def test_value_targets_have_their_own_movers_sign(start, line, value):
+    """The search allows one move and knows nothing, so every target comes from the backup."""
+    boards, actions = [start], []
+    for action in [*line, *[None] * 20]:
+        if not boards[-1].is_over:
+            legal = boards[-1].legal_actions
+            actions.append(action if action in legal else legal[0])
+            boards.append(boards[-1].play(actions[-1]))
+    *boards, end = boards
+    assert any(a.player == b.player for a, b in pairwise(boards))
+    assert end.winner is not None
+    allowed = iter(np.where(np.eye(6)[[*actions, 0], None], np.float32(0), -np.inf))
+    search = SimpleNamespace(
+        value=value, search=lambda _: SimpleNamespace(action_values=next(allowed))
+    )
+    config = AlphaZeroConfig(rollout=len(actions) + 1, trace=1, opening_sowings=0)
+    seen, targets, _ = play(Assignment(config, search, Positions([start]), 0))
+    assert seen.tolist() == Positions([*boards, Board()]).observation.tolist()
+    for board, target in zip(boards, targets.max(axis=1), strict=False):
+        final = end.margin(board.player)
+        assert target == (
+            final - board.margin(board.player) if value == "margin" else 8 * np.sign(final)
         )
-        plies.append(
-            selfplay.Ply(Positions([board]), values, np.array([action]), Positions([after]))
-        )
-        board = after
-        if board.is_over:
-            assert index >= 2
-            break
-    movers = [ply.before[0].player for ply in plies]
-    assert any(a == b for a, b in pairwise(movers))
-    assert board.winner is not None
-    for ply, target in zip(plies, selfplay.value_targets(plies, trace=1), strict=True):
-        before = ply.before[0]
-        assert before.margin(before.player) + target.max() == board.margin(before.player)
 
 
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
 def test_searched_targets_approach_the_exact_values(start):
     config = AlphaZeroConfig(simulations=3000, exploration=8.0, rollout=1, width=8, layers=1)
-    assignment = selfplay.Assignment(config, AlphaZero(config)._search, Positions([start]), 0)
-    targets = selfplay.play(assignment).targets[0]
+    assignment = Assignment(config, AlphaZero(config)._search, Positions([start]), 0)
+    targets = play(assignment)[1][0]
     assert targets[3] < 0 < targets[4]
     assert targets[4] == pytest.approx(Solver().value(start), abs=0.2)
 
@@ -97,7 +99,7 @@ def test_exported_networks_compute_what_torch_trained(architecture):
     np.testing.assert_allclose(in_self_play[0], trained[:, :6], atol=1e-5)
 
     ppo = PPO(PPOConfig(**shape))
-    network = ppo.network()
+    network = ppo.policy()
     policy = ppo.model.policy.get_distribution(torch.from_numpy(positions.observation))
     exported = torch.from_numpy(network(positions)).log_softmax(1)
     torch.testing.assert_close(exported, policy.distribution.logits)
@@ -109,19 +111,30 @@ def test_a_gated_network_does_not_amplify_outliers():
     assert model(torch.full((1, 240), 100.0)).abs().max() < 1000
 
 
-def test_the_replay_buffer_refuses_the_suites_positions():
-    suite, replay = Suite.load(), Replay(Rules(), 10)
-    boards = [suite.test.positions[0], suite.validation.positions[0].swapped(), TRAP]
-    replay.add(np.array([board.packed[:2] for board in boards]), np.zeros((3, 6), np.float32))
-    assert len(replay) == 1
+def test_a_stored_zip_of_our_recipe_opens_plays_and_learns_on():
+    """It names our extractor, rate, optimizer and rules by their modules, which must stay."""
+    path, rules = DATA / "ppo-recipe.zip", Rules(3, 2)
+    positions = Positions.from_observations([[2, 2, 2, 0] * 2, [1, 0, 4, 2, 0, 3, 1, 1]], rules)
+    assert make_agent(path, allow_pickle=True).act_batch(positions).tolist() == [1, 2]
+    config = PPOConfig(pits=3, seeds=2, games=8, opponents=("random",))
+    model, seen = MaskablePPO.load(path, ppo_env(config)), torch.from_numpy(positions.observation)
+
+    def logits():
+        return model.policy.get_distribution(seen).distribution.logits.detach()
+
+    stored = torch.tensor([[-2.00955, -0.70483, -0.98951], [-1.99691, -0.84388, -0.83423]])
+    torch.testing.assert_close(logits(), stored, atol=1e-4, rtol=0)
+    assert (type(model.policy.optimizer), model.lr_schedule(0.5)) == (Soap, 0.003)
+    assert model.learn(64, reset_num_timesteps=False).num_timesteps == 128
+    assert not torch.allclose(logits(), stored, atol=1e-3)
 
 
-@pytest.mark.parametrize("train", [train_ppo, train_alphazero])
+@pytest.mark.parametrize("trainer", ["ppo", "alphazero"])
 @pytest.mark.parametrize("rules", [Rules(1, 1), Rules(8, 15, "standard")], ids=str)
-def test_any_board_trains(train, rules, tmp_path, monkeypatch, brief):
+def test_any_board_trains(trainer, rules, tmp_path, monkeypatch, brief):
     monkeypatch.setattr("kalah_agents.measure.monitoring._POSITIONS", 10)
     settings = SMALL | {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}
-    if train is train_ppo:
+    if trainer == "ppo":
         settings["opponents"] = ["random"]
-    train(tmp_path, **settings, steps=1, games=32)
+    train(trainer, tmp_path, **settings, steps=1, games=32)
     assert Network.load(tmp_path / "weights.safetensors").rules == rules

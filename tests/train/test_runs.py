@@ -14,14 +14,15 @@ import torch
 from kalah_agents import make_agent, play_match, read_metrics
 from kalah_agents.measure import monitoring as validation
 from kalah_env import Rules
-from kalah_train import PPOConfig, train_alphazero, train_ppo
-from kalah_train.algorithms.alphazero.trainer import AlphaZero
+from kalah_train import PPOConfig, train
+from kalah_train.algorithms.alphazero import AlphaZero
 from kalah_train.algorithms.ppo.trainer import PPO
+from kalah_train.runs.state import unflatten
 from tests.reference import DATA, KALAH
 
 TINY = {"pits": 3, "seeds": 3, "width": 8, "layers": 1, "games": 16, "rollout": 4, "threads": 1}
 TINY |= {"batch_size": 32, "evaluations": 1}
-TRAINERS = {"ppo": train_ppo, "alphazero": train_alphazero}
+TRAINERS = "ppo", "alphazero"
 KILLS = int(os.environ.get("KALAH_TEST_KILLS", 2))
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -45,7 +46,7 @@ def start_training(trainer, folder):
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_seed_and_a_step_budget_repeat_the_weights(trainer, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        TRAINERS[trainer](tmp_path / name, **TINY, steps=300, seed=seed)
+        train(trainer, tmp_path / name, **TINY, steps=300, seed=seed)
     a, b, c = (checkpoint(tmp_path / name)["trainer"]["optimizer"]["state"] for name in "abc")
     torch.testing.assert_close(a, b, rtol=0, atol=0)
     with pytest.raises(AssertionError):
@@ -53,7 +54,7 @@ def test_a_seed_and_a_step_budget_repeat_the_weights(trainer, tmp_path):
 
 
 def test_an_interrupted_alphazero_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    train_alphazero(tmp_path / "whole", **TINY, steps=640)
+    train("alphazero", tmp_path / "whole", **TINY, steps=640)
     iterate = AlphaZero.iterate
 
     def interrupting(self, fraction):
@@ -62,23 +63,23 @@ def test_an_interrupted_alphazero_run_resumes_to_the_same_weights(tmp_path, monk
         return iterate(self, fraction)
 
     monkeypatch.setattr(AlphaZero, "iterate", interrupting)
-    run = train_alphazero(tmp_path / "cut", **TINY, steps=640)
+    run = train("alphazero", tmp_path / "cut", **TINY, steps=640)
     assert (run.interrupted, run.steps) == (True, 384)
     assert play_match(run, "random", 2).games == 2
-    assert train_alphazero(run, resume=True).steps == 640
+    assert train("alphazero", run, resume=True).steps == 640
     models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("whole", "cut")]
     torch.testing.assert_close(*models, rtol=0, atol=0)
 
 
 def test_ppo_resumes_with_its_optimizer_and_pool(tmp_path):
     settings = TINY | {"opponents": ["self", "greedy"], "snapshot_every": 1, "steps": 192}
-    train_ppo(tmp_path, **settings)
-    saved, trainer = checkpoint(tmp_path)["trainer"], PPO(PPOConfig(**settings))
+    train("ppo", tmp_path, **settings)
+    saved, trainer = unflatten(checkpoint(tmp_path)["trainer"]), PPO(PPOConfig(**settings))
     trainer.load_state_dict(saved)
     restored = trainer.state_dict()
     torch.testing.assert_close(restored["pool"], saved["pool"])
     torch.testing.assert_close(restored["optimizer"]["state"], saved["optimizer"]["state"])
-    assert list(trainer.pool.mix().values()) == [1, 0.25, 0.25, 0.25, 0.25]
+    assert list(trainer.opponents().values()) == [1, 0.25, 0.25, 0.25, 0.25]
 
 
 @pytest.mark.parametrize("trainer", ["ppo", pytest.param("alphazero", marks=pytest.mark.slow)])
@@ -93,7 +94,7 @@ def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
         assert checkpoint(tmp_path)["steps"] >= saved
         assert make_agent(tmp_path).rules.pits == 3
     steps = checkpoint(tmp_path)["steps"]
-    assert TRAINERS[trainer](tmp_path, resume=True, steps=steps + 1).steps == steps + 64
+    assert train(trainer, tmp_path, resume=True, steps=steps + 1).steps == steps + 64
     assert not list(tmp_path.glob(".*.draft"))
 
 
@@ -103,7 +104,7 @@ def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
 def test_a_stop_leaves_a_usable_run_that_nobody_else_could_write_to(stop, tmp_path):
     process = start_training("ppo", tmp_path)
     with pytest.raises(FileExistsError, match="another process"):
-        train_ppo(tmp_path, resume=True)
+        train("ppo", tmp_path, resume=True)
     process.send_signal(stop)
     assert process.wait(120) == 130
     assert read_metrics(tmp_path)[-1]["steps"] == checkpoint(tmp_path)["steps"] > 0
@@ -111,7 +112,7 @@ def test_a_stop_leaves_a_usable_run_that_nobody_else_could_write_to(stop, tmp_pa
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
-    train_alphazero(tmp_path, **TINY, steps=64)
+    train("alphazero", tmp_path, **TINY, steps=64)
     before, write = (tmp_path / "checkpoint.pt").read_bytes(), Path.write_bytes
 
     def fill_up(path, content):
@@ -121,29 +122,29 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
     with pytest.raises(OSError, match="No space"):
-        train_alphazero(tmp_path, resume=True, steps=128)
+        train("alphazero", tmp_path, resume=True, steps=128)
     assert (tmp_path / "checkpoint.pt").read_bytes() == before
 
 
 def test_a_checkpoint_whose_tensors_are_marked_cuda_loads_on_a_cpu(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
-        train_alphazero(tmp_path, **TINY, steps=64)
+        train("alphazero", tmp_path, **TINY, steps=64)
     assert b"cuda:0" in (tmp_path / "checkpoint.pt").read_bytes()
-    assert train_alphazero(tmp_path, resume=True, steps=128, device="cpu").steps == 128
+    assert train("alphazero", tmp_path, resume=True, steps=128, device="cpu").steps == 128
 
 
 def test_a_run_is_never_overwritten_or_bent(tmp_path):
-    train_ppo(tmp_path, **TINY, steps=64)
+    train("ppo", tmp_path, **TINY, steps=64)
     with pytest.raises(FileExistsError, match="--resume"):
-        train_ppo(tmp_path, **TINY)
+        train("ppo", tmp_path, **TINY)
     with pytest.raises(ValueError, match="made with width 8"):
-        train_ppo(tmp_path, resume=True, width=9)
+        train("ppo", tmp_path, resume=True, width=9)
     with pytest.raises(ValueError, match="trained by ppo"):
-        train_alphazero(tmp_path, resume=True)
+        train("alphazero", tmp_path, resume=True)
     (tmp_path / "checkpoint.pt").write_bytes(b"junk")
     with pytest.raises(ValueError, match="damaged"):
-        train_ppo(tmp_path, resume=True)
+        train("ppo", tmp_path, resume=True)
 
 
 def test_flags_win_over_a_config_file_saved_on_windows(kalah):
@@ -172,7 +173,7 @@ def test_flags_win_over_a_config_file_saved_on_windows(kalah):
 )
 def test_bad_settings(settings, message, tmp_path):
     with pytest.raises((ValueError, TypeError), match=message):
-        train_ppo(tmp_path / "run", **settings)
+        train("ppo", tmp_path / "run", **settings)
     assert not (tmp_path / "run").exists()
 
 
@@ -193,6 +194,6 @@ def test_a_board_without_a_suite_says_what_it_waits_for(monkeypatch, capsys):
 def test_stored_runs_resume(trainer, version, architecture, tmp_path):
     folder = shutil.copytree(DATA / f"{trainer}-run-v{version}", tmp_path / "run")
     for steps in (256, 320):  # The second time from the files that the first rewrote.
-        run = TRAINERS[trainer](folder, resume=True, steps=steps)
+        run = train(trainer, folder, resume=True, steps=steps)
     assert [row["steps"] for row in run.metrics] == [0, 128, 256, 320]
     assert make_agent(run).network.architecture == architecture

@@ -7,17 +7,14 @@ import gymnasium
 import numpy as np
 import pytest
 
-from kalah_agents import Suite, evaluate
+from kalah_agents import evaluate
 from kalah_agents.models.ntuple import UNIT, NTupleNetwork, pretrained_tables
 from kalah_agents.models.weights import Weights
 from kalah_agents.players.table_agent import TableAgent, TimedTableAgent, table_agent
 from kalah_agents.worst_case.certificate import certify
 from kalah_env import Board, Positions, Rules
-from kalah_train import train
-from kalah_train.algorithms.configs import TDConfig
-from kalah_train.algorithms.td import kernels
-from kalah_train.algorithms.td.groups import choose_groups
-from kalah_train.algorithms.td.trainer import TDTrainer
+from kalah_train import TDConfig, TDTrainer, train
+from kalah_train.algorithms.td import choose_groups
 from tests import reference
 from tests.reference import ALL_RULES, DATA, TRAP
 
@@ -113,23 +110,6 @@ def test_threads_and_resuming_change_nothing():
     entries = [trainer.weights().tensors["entries"] for trainer in (alone, resumed, shared)]
     assert np.array_equal(entries[0], entries[1])
     assert not np.array_equal(entries[0], entries[2])
-
-
-def test_no_update_is_made_on_a_suite_position(monkeypatch):
-    trainer, suite = TDTrainer(TDConfig(groups=16)), Suite.load()
-    learn, counts = kernels.learn, []
-
-    def learn_from_suite_positions_only(tables, weights, held_out, games, lengths, rate):
-        games = games.copy()
-        games[:, :20, :2] = solved.positions.packed[:2].T[np.arange(2560) % 2500].reshape(-1, 20, 2)
-        counts.append(learn(tables, weights, held_out, games, np.minimum(lengths, 20), rate))
-        return counts[-1]
-
-    monkeypatch.setattr(kernels, "learn", learn_from_suite_positions_only)
-    for solved in (suite.test, suite.validation):  # noqa: B007
-        assert trainer.iterate(0.0)[0] == 0
-    assert counts
-    assert not trainer.weights().tensors["entries"].any()
 
 
 @pytest.mark.parametrize("rules", [Rules(1, 3), Rules(8, 15, "standard")], ids=str)

@@ -1,9 +1,10 @@
-from .algorithms.alphazero.trainer import AlphaZero
+from .algorithms.alphazero import AlphaZero
 from .algorithms.configs import AlphaZeroConfig, PPOConfig, SelfPlayConfig, TDConfig
 from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
 from .algorithms.selfplay.trainer import SelfPlay
-from .algorithms.td.trainer import TDTrainer
+from .algorithms.soap import Soap
+from .algorithms.td import TDTrainer
 from .benchmark.baselines import load_baselines
 from .benchmark.entry import Entry
 from .benchmark.jobs import run_all_tasks, run_benchmark
@@ -11,15 +12,17 @@ from .benchmark.overall import OverallResult
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
 from .pieces.callbacks import GraderCallback, SelfPlayCallback
+from .pieces.layers import KalahNetwork, export_network, hidden_layers, model_outputs
 from .pieces.pool import OpponentPool
 from .pieces.returns import advantages
+from .pieces.tables import TableLearner
 from .runs.checkpoints import kept_checkpoints, play_checkpoints
 from .runs.config import RunConfig, setting
 from .runs.loop import Run
 from .runs.trainer import Trainer
 from .sweep.jobs import run_sweep
 from .sweep.summary import SweepSummary
-from .trainers import train, train_alphazero, train_ppo
+from .trainers import train
 
 __all__ = [
     "PPO",
@@ -30,6 +33,7 @@ __all__ = [
     "Entry",
     "GraderCallback",
     "KalahExtractor",
+    "KalahNetwork",
     "OpponentPool",
     "OverallResult",
     "PPOConfig",
@@ -38,14 +42,19 @@ __all__ = [
     "SelfPlay",
     "SelfPlayCallback",
     "SelfPlayConfig",
+    "Soap",
     "SweepSummary",
     "TDConfig",
     "TDTrainer",
+    "TableLearner",
     "Task",
     "Trainer",
     "advantages",
+    "export_network",
+    "hidden_layers",
     "kept_checkpoints",
     "load_baselines",
+    "model_outputs",
     "play_checkpoints",
     "ppo_env",
     "ppo_settings",
@@ -54,6 +63,4 @@ __all__ = [
     "run_sweep",
     "setting",
     "train",
-    "train_alphazero",
-    "train_ppo",
 ]

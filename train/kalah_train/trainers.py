@@ -71,31 +71,6 @@ def train(
     from kalah_train.runs.meter import Meter
 
     kind = trainer_class(trainer)
-    settled = settle_config(kind.Config, kind.name, out, config, settings, resume)
+    settled = settle_config(kind, out, config, settings, resume)
     watching = Watching(progress, callback, keep_checkpoints, exploitability_every)
     return run_training(kind, settled, out, resume, ray, watching, Meter())
-
-
-def train_ppo(
-    out: PathLike,
-    config: PPOConfig | None = None,
-    *,
-    resume: bool = False,
-    progress: bool = True,
-    **settings: Any,
-) -> Run:
-    """`train("ppo", out, ...)`, with the same arguments."""
-    return train("ppo", out, config, resume=resume, progress=progress, **settings)
-
-
-def train_alphazero(
-    out: PathLike,
-    config: AlphaZeroConfig | None = None,
-    *,
-    resume: bool = False,
-    ray: str | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Run:
-    """`train("alphazero", out, ...)`. With `ray`, the cluster plays the games, a task an actor."""
-    return train("alphazero", out, config, resume=resume, ray=ray, progress=progress, **settings)

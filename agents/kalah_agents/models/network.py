@@ -145,7 +145,9 @@ def split_heads(outputs: Any, pits: int) -> tuple[Any, Any, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`layers` holds (weight [in, out], bias) pairs, wired as `architecture` says.
+    """One of our networks in NumPy, which plays without torch. `export_network` makes one.
+
+    `layers` holds (weight [in, out], bias) pairs, wired as `architecture` says.
 
     The outputs are a logit per pit and, for a network that can search, an advantage per pit
     and a value.
@@ -171,6 +173,7 @@ class Network:
 
     @property
     def has_values(self) -> bool:
+        """Whether it can search."""
         return self.layers[-1][1].size > self.rules.pits
 
     def __call__(self, positions: Positions) -> Floats:
@@ -188,6 +191,7 @@ class Network:
         return CompiledGated(self.layers)
 
     def tensors(self) -> dict[str, Floats]:
+        """Its arrays, by the names that a weights file gives them."""
         return {
             f"{depth}.{part}": array
             for depth, layer in enumerate(self.layers)
@@ -199,11 +203,13 @@ class Network:
         return split_heads(self(positions), self.rules.pits)
 
     def weights(self) -> Weights:
+        """It, as a weights file holds it."""
         about = {"encoding": self.encoding, "architecture": self.architecture}
         return Weights(NETWORK, self.rules, about, self.tensors())
 
     @classmethod
     def from_weights(cls, weights: Weights) -> Network:
+        """The network that `weights` came from."""
         tensors, about = weights.tensors, weights.about
         try:
             depths = range(len(tensors) // 2)
@@ -213,8 +219,10 @@ class Network:
             raise ValueError(f"these are not a network's weights: {error} is missing") from None
 
     def save(self, path: PathLike) -> None:
+        """Write a weights file, which is then an agent."""
         self.weights().save(path)
 
     @classmethod
     def load(cls, path: PathLike) -> Network:
+        """Read a weights file."""
         return cls.from_weights(Weights.load(path))

@@ -1,1 +1,1 @@
-"""Our own trainers. Each is a user of `kalah_train.runs`, as yours would be."""
+"""Our own trainers. They import only public names and each other, as yours would."""

@@ -3,25 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from kalah_agents.loading.imports import is_import_name
-from kalah_agents.models.network import ARCHITECTURES, GATED, PLAIN
-from kalah_env.checks import one_of
-from kalah_env.positions import MAX_OPENING_SOWINGS
-from kalah_train.runs.config import RunConfig, setting
+from kalah_train import RunConfig, setting
+
+MAX_ROLLOUT_STEPS = 1 << 21
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkConfig(RunConfig):
-    former_defaults: ClassVar[dict[str, Any]] = {"architecture": PLAIN}
+    former_defaults: ClassVar[dict[str, Any]] = {"architecture": "plain"}
 
-    architecture: str = setting(GATED, "The network: gated (residual blocks) or plain (ReLU).")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        vars(self)["architecture"] = one_of("architecture", self.architecture, ARCHITECTURES)
-
-
-MAX_ROLLOUT_STEPS = 1 << 21
+    architecture: str = setting(
+        "gated", "The network: gated (residual blocks) or plain (ReLU).", choices=("plain", "gated")
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +33,16 @@ class SelfPlayConfig(NetworkConfig):
     rollout: int = setting(4, "Moves per game between updates.", 1, 256)
     opening_sowings: int = setting(10, "Games start after up to this many random moves.", 0, 200)
 
-    opponent: str = setting("latest", "latest (the policy itself) or pool (its snapshots).")
+    opponent: str = setting(
+        "latest", "latest (the policy itself) or pool (its snapshots).", choices=("latest", "pool")
+    )
     pool_share: float = setting(0.5, "With a pool, the share of games played against it.", 0, 1)
     pool_size: int = setting(8, "Snapshots in the pool.", 1, 100)
-    pool_draw: str = setting("uniform", "uniform, or hard: more often those that score well.")
+    pool_draw: str = setting(
+        "uniform",
+        "uniform, or hard: more often those that score well.",
+        choices=("uniform", "hard"),
+    )
     snapshot_every: int = setting(16, "Rollouts between snapshots, and new magnets.", 1, 100_000)
     magnet: float = setting(0.0, "Pull towards a recent copy of the policy, in seeds.", 0, 1000)
 
@@ -60,8 +59,6 @@ class SelfPlayConfig(NetworkConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["opponent"] = one_of("opponent", self.opponent, ("latest", "pool"))
-        vars(self)["pool_draw"] = one_of("pool_draw", self.pool_draw, ("uniform", "hard"))
         if self.opponent != "pool" and self.pool_draw == "hard":
             raise ValueError("pool_draw is for games against a pool; set opponent to pool too")
         if self.actors > self.games:
@@ -84,6 +81,7 @@ class PPOConfig(NetworkConfig):
     former_defaults: ClassVar[dict[str, Any]] = NetworkConfig.former_defaults | {
         "optimizer": "adam"
     }
+    naming_agents: ClassVar[tuple[str, ...]] = ("opponents",)
 
     opponents: tuple[str, ...] = setting(
         ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 4, 6))),
@@ -102,7 +100,9 @@ class PPOConfig(NetworkConfig):
     rollout: int = setting(16, "Steps per game between updates.", 1, 256)
     batch_size: int = setting(2048, "Steps per update.", 2, 1 << 18)
     epochs: int = setting(1, "Passes over each rollout.", 1, 100)
-    optimizer: str = setting("soap", "soap, which learns more from each step, or adam.")
+    optimizer: str = setting(
+        "soap", "soap, which learns more from each step, or adam.", choices=("soap", "adam")
+    )
     learning_rate: float = setting(6e-3, "First rate; it falls to 0 over the budget.", 0, 1)
     gamma: float = setting(1.0, "Discount per step.", 0, 1)
     gae_lambda: float = setting(0.7, "Lambda of the advantage estimate.", 0, 1)
@@ -111,18 +111,12 @@ class PPOConfig(NetworkConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        vars(self)["optimizer"] = one_of("optimizer", self.optimizer, ("soap", "adam"))
         if not self.opponents:
             raise ValueError(f"opponents is empty; name some agents, or '{SELF}'")
         if self.games * self.rollout > MAX_ROLLOUT_STEPS:
             raise ValueError(
                 f"to fit in memory, games × rollout is limited to {MAX_ROLLOUT_STEPS:,}"
             )
-
-    def naming_code(self) -> tuple[str, ...]:
-        """`opponents`, if one of them is a `my_module:my_policy`."""
-        imports = any(is_import_name(spec.strip()) for spec in self.opponents)
-        return ("opponents",) if imports else ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,7 +171,7 @@ class TDConfig(RunConfig):
     trace: float = setting(0.6, "The lambda of TD(lambda).", 0, 1)
     exploration: float = setting(0.15, "The share of moves that are random.", 0, 1)
     noise: float = setting(6.0, "Up to this many seeds are added to a move's value.", 0, 100)
-    opening_sowings: int = setting(16, "Most random sowings before a game.", 0, MAX_OPENING_SOWINGS)
+    opening_sowings: int = setting(16, "Most random sowings before a game.", 0, 200)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,11 +15,20 @@ _LARGEST_ROTATED = 10_000  # A basis takes the square of this in memory.
 
 
 class Soap(torch.optim.Optimizer):
+    """The optimizer of our networks: Adam in the eigenbasis of each layer's gradients.
+
+    Args:
+        parameters: As for any torch optimizer.
+        lr: The learning rate.
+        weight_decay: Decoupled, as in AdamW.
+    """
+
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        """Update each parameter that has a gradient."""
         for group in self.param_groups:
             for parameter in group["params"]:
                 if parameter.grad is None:

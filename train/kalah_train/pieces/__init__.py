@@ -1,1 +1,1 @@
-"""What any trainer may use: advantages, pools, layers and callbacks."""
+"""What any trainer may use: advantages, pools, layers, look-up tables and callbacks."""

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from kalah_agents.loading.imports import is_import_name
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
 from kalah_env.files import PathLike, read_text
@@ -25,7 +26,12 @@ _KINDS = {
 
 
 def setting(
-    default: Any, help: str, lowest: float = -math.inf, highest: float = math.inf, kind: Any = None
+    default: Any,
+    help: str,
+    lowest: float = -math.inf,
+    highest: float = math.inf,
+    kind: Any = None,
+    choices: tuple[str, ...] = (),
 ) -> Any:
     """A field of a `RunConfig`. It becomes a flag, a key in config files and something to sweep.
 
@@ -35,8 +41,9 @@ def setting(
         lowest: The least that a number may be.
         highest: The most.
         kind: The type, where the default is None.
+        choices: The words, in lower case, that a text may be.
     """
-    about = {"help": help, "range": (lowest, highest), "kind": kind}
+    about = {"help": help, "range": (lowest, highest), "kind": kind, "choices": choices}
     return dataclasses.field(default=default, metadata=about)
 
 
@@ -71,6 +78,8 @@ class RunConfig:
     """The budget if neither `minutes` nor `steps` is given."""
     former_defaults: ClassVar[dict[str, Any]] = {}
     """For settings added later: what a stored run that lacks them was trained with."""
+    naming_agents: ClassVar[tuple[str, ...]] = ()
+    """The settings that list agent strings, which may name modules to import."""
     adjustable: ClassVar[tuple[str, ...]] = (
         "minutes",
         "steps",
@@ -86,10 +95,8 @@ class RunConfig:
     pits: int = setting(6, "Pits a side.", 1, 8)
     seeds: int = setting(4, "Seeds a pit.", 1, 127)
     capture: str = setting("empty", "Capture rule: empty or standard.")
-    device: str = setting("auto", "auto, cpu, cuda, cuda:N or mps. Only the CPU has been measured.")
-    threads: int | None = setting(
-        None, "CPU threads; by default 1, or for td up to 4.", 1, 256, int
-    )
+    device: str = setting("auto", "cpu, cuda, cuda:N, mps, or auto: the trainer's fastest.")
+    threads: int | None = setting(None, "CPU threads; by default, as many as help.", 1, 256, int)
     evaluations: int = setting(20, "How often in the run the policy is graded.", 1, 10_000)
     checkpoint_seconds: float = setting(30.0, "Time between checkpoints.", 0, 1e6)
 
@@ -117,7 +124,11 @@ class RunConfig:
 
     def naming_code(self) -> tuple[str, ...]:
         """The settings whose values would be imported. Resuming takes them only from the user."""
-        return ()
+        return tuple(
+            name
+            for name in self.naming_agents
+            if any(is_import_name(spec.strip()) for spec in getattr(self, name))
+        )
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
@@ -166,6 +177,8 @@ def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
     kind, (lowest, highest) = kind_of(field), field.metadata.get("range", (-math.inf, math.inf))
     if value is None and field.default is None:
         return None
+    if choices := field.metadata.get("choices"):
+        return one_of(field.name, value, choices)
     if kind is int:
         is_round = isinstance(value, float) and value.is_integer()  # People write 5e6.
         return whole_number(field.name, int(value) if is_round else value, lowest, highest)

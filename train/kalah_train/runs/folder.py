@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from joblib import cpu_count
 
 from kalah_agents.jobs.folder import Row, read_header, write_json
 from kalah_agents.models.weights import WEIGHTS_FILE, Weights
@@ -18,6 +19,7 @@ from kalah_env.version import __version__
 from kalah_train.runs.checkpoints import KEPT_FOLDER, kept_checkpoints
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.settings import Config, continued, is_same_trainer, stored_config
+from kalah_train.runs.trainer import Trainer
 
 RUN_VERSION = 3
 CONFIG_FILE = "config.json"
@@ -35,15 +37,18 @@ def config_in(kind: type[Config], name: str, out: PathLike) -> Config:
 
 
 def settle_config(
-    kind: type[Config], name: str, out: PathLike, config: Config | None, changes: Row, resume: bool
-) -> Config:
+    trainer: type[Trainer], out: PathLike, config: RunConfig | None, changes: Row, resume: bool
+) -> RunConfig:
     """`config` with `changes`; on resuming, the stored config with the changes that it permits."""
+    kind, name = trainer.Config, trainer.name
     if config is not None and not isinstance(config, kind):
         raise TypeError(f"config must be a {kind.__name__}, not {type(config).__name__}")
     wanted = kind.overlay(dataclasses.asdict(config) if config else {}, kind.known(changes))
+    if wanted.get("threads") is None:
+        wanted.pop("threads", None)
     if resume and (Path(out) / CONFIG_FILE).exists():
         return continued(out, config_in(kind, name, out), wanted, kind.adjustable)
-    return kind(**wanted)
+    return kind(**{"threads": min(trainer.useful_threads, cpu_count())} | wanted)
 
 
 class RunFolder:

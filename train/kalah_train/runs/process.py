@@ -25,9 +25,10 @@ def gpu_allowed(allowed: bool) -> Iterator[None]:
         _may_take_a_gpu.reset(token)
 
 
-def torch_device(name: str) -> torch.device:
+def torch_device(name: str, preferred: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() and _may_take_a_gpu.get() else "cpu"
+        wants_gpu = preferred == "cuda" and _may_take_a_gpu.get()
+        name = "cuda" if wants_gpu and torch.cuda.is_available() else "cpu"
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= (found := torch.cuda.device_count()):
         gpus = f"only {found} CUDA GPUs, counted from 0" if found else "no CUDA GPU"

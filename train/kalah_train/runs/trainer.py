@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import pickle
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,11 +12,13 @@ import torch
 
 from kalah_agents.jobs.generators import seeded_generators
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.loading.imports import import_name
+from kalah_agents.loading.imports import dumps_by_value, import_name
 from kalah_agents.loading.user_weights import LOADED_BUILDERS, weights_of
 from kalah_agents.models.model import ValueKind
+from kalah_agents.models.network import Network
 from kalah_agents.models.weights import Weights
 from kalah_agents.players.puct import SearchSettings
+from kalah_env.usage import Usage, count_simulated, count_sowings, counting
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.process import global_seed, torch_device
 from kalah_train.runs.restoring import Restorer
@@ -55,13 +59,17 @@ class Trainer(ABC):
     """The constants of that search."""
     revision: ClassVar[int] = 1
     """Raise it when the same settings begin to train otherwise, so that runs are told apart."""
+    useful_threads: ClassVar[int] = 1
+    """The most threads that speed it up. By default `train` takes this many, if it has cores."""
+    auto_device: ClassVar[str] = "cuda"
+    """What `device="auto"` means: "cpu", or "cuda" where there is a GPU that works."""
 
     config: Any
     """Its settings, a `Config`."""
     rng: np.random.Generator
     """Seeded from the settings, and kept in checkpoints."""
     cluster: Workers | None = None
-    """With `--ray`: `cluster.run(function, tasks)` yields `(index, result)` as tasks finish."""
+    """The workers of `--ray`, which `share_out` uses."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -76,7 +84,7 @@ class Trainer(ABC):
     @functools.cached_property
     def device(self) -> torch.device:
         """The torch device that the settings ask for."""
-        return torch_device(self.config.device)
+        return torch_device(self.config.device, self.auto_device)
 
     @abstractmethod
     def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
@@ -95,8 +103,22 @@ class Trainer(ABC):
 
         It is a torch module from observations `[n, 2 * pits + 2]` to logits `[n, pits]` (or to a
         tuple that starts with them), a JAX function as `jax.tree_util.Partial(apply, params)`, an
-        SB3 model, or any other agent that has `state_dict()` and `load_state_dict()` of arrays.
+        SB3 model, a `Network`, or an agent with `state_dict()` and `load_state_dict()` of arrays.
         """
+
+    def share_out(self, function: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
+        """`function(task)` for each task, in order: here, or with `--ray` on the cluster.
+
+        The moves that the tasks play are counted either way.
+        """
+        if self.cluster is None:
+            return list(map(function, tasks))
+        jobs = [dumps_by_value(functools.partial(function, task)) for task in tasks]
+        done = dict(self.cluster.run(_counted, jobs))
+        for _, used in done.values():
+            count_sowings(used.played)
+            count_simulated(used.simulated)
+        return [done[index][0] for index in range(len(jobs))]
 
     def state_dict(self) -> dict[str, Any]:
         """All that resuming needs; by default the attributes named in `saved`.
@@ -126,6 +148,8 @@ class Trainer(ABC):
 
     def weights(self) -> Weights:
         """A copy of the policy, as the run's `weights.safetensors` holds it."""
+        if isinstance(policy := self.policy(), Network):  # It opens with no trainer.
+            return policy.weights()
         builder = self.name if ":" in self.name else import_name(type(self))
         LOADED_BUILDERS[builder] = type(self)
         about = {
@@ -134,7 +158,7 @@ class Trainer(ABC):
             "value": self.value,
             "search": self.search_settings,
         }
-        return weights_of(self.policy(), self.config.rules, about)
+        return weights_of(policy, self.config.rules, about)
 
     @classmethod
     def blank_policy(cls, settings: dict[str, Any]) -> Any:
@@ -142,3 +166,8 @@ class Trainer(ABC):
         config = cls.Config.of(cls.Config.former_defaults | settings | {"device": "cpu"})
         with seeded_generators(global_seed(config.seed)):
             return cls(config).policy()
+
+
+def _counted(job: bytes) -> tuple[Any, Usage]:
+    with counting() as used:
+        return pickle.loads(job)(), used

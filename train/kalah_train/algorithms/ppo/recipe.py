@@ -11,13 +11,10 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 from torch import Tensor, nn
 
-from kalah_agents.models.encoding import feature_count
-from kalah_agents.models.network import GATED
-from kalah_agents.models.torch_encoding import Encoder
+from kalah_agents import Encoder, feature_count
 from kalah_env import KalahVecEnv, Rules
-from kalah_train.algorithms.configs import SELF, PPOConfig
-from kalah_train.algorithms.soap import Soap
-from kalah_train.pieces.layers import hidden_layers
+from kalah_train import PPOConfig, Soap, hidden_layers
+from kalah_train.algorithms.configs import SELF
 
 
 class KalahExtractor(BaseFeaturesExtractor):
@@ -41,7 +38,8 @@ class KalahExtractor(BaseFeaturesExtractor):
         inputs = feature_count(rules)
         super().__init__(observation_space, width if blocks else inputs)
         self.encoder = Encoder(rules)
-        self.body = nn.Sequential(*(hidden_layers(GATED, inputs, width, blocks) if blocks else ()))
+        layers = hidden_layers("gated", inputs, width, blocks) if blocks else []
+        self.body = nn.Sequential(*layers)
 
     def forward(self, observation: Tensor) -> Any:
         """`[n, 2 * pits + 2]` to `[n, features_dim]`."""
@@ -121,7 +119,7 @@ def ppo_settings(config: PPOConfig | None = None) -> dict[str, Any]:
     128
     """
     config = config or PPOConfig()
-    is_gated = config.architecture == GATED
+    is_gated = config.architecture == "gated"
     policy: dict[str, Any] = {
         "features_extractor_class": KalahExtractor,
         "features_extractor_kwargs": {

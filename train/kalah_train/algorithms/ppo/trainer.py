@@ -6,23 +6,21 @@ extra turns fall.
 
 import dataclasses
 import time
+from collections import deque
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 from torch import nn
 
-from kalah_agents.models.encoding import WITH_STORES
-from kalah_agents.models.network import Network
-from kalah_agents.models.weights import Weights
-from kalah_train.algorithms.configs import PPOConfig
-from kalah_train.algorithms.ppo.pool import Opponents
+from kalah_agents import Agent, Network, make_agent
+from kalah_env import Positions, Rules
+from kalah_train import PPOConfig, Trainer, export_network
+from kalah_train.algorithms.configs import SELF
 from kalah_train.algorithms.ppo.recipe import RewardedGames, ppo_settings
-from kalah_train.pieces.layers import export_network
-from kalah_train.runs.state import as_arrays, as_tensors
-from kalah_train.runs.trainer import Trainer
 
 _LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl")
 
@@ -30,13 +28,15 @@ _LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "approx_kl")
 class PPO(Trainer):
     """MaskablePPO with `ppo_settings`, against fixed opponents or a pool of its own snapshots."""
 
-    Config = PPOConfig
-    name = "ppo"
+    Config, name, auto_device = PPOConfig, "ppo", "cpu"
     config: PPOConfig
 
     def __init__(self, config: PPOConfig) -> None:
         super().__init__(config)
-        self.pool = Opponents(config)
+        fixed = [spec for spec in config.opponents if spec.strip().lower() != SELF]
+        self._fixed = [_fixed_opponent(spec, config.rules) for spec in fixed]
+        self._self_share = len(config.opponents) - len(fixed)
+        self.snapshots: deque[Network] = deque(maxlen=config.pool_size)
         self.env = RewardedGames(config)
         self.rollouts = 0
         # SB3's default callback is new for each `learn`, and keeps its arrays in a reference cycle.
@@ -58,39 +58,36 @@ class PPO(Trainer):
         started, self.env.busy_seconds = time.perf_counter(), 0.0
         self.model.learn(steps, self._callback, reset_num_timesteps=False, log_interval=steps + 1)
         self.rollouts += 1
-        if self.pool.self_share and self.rollouts % config.snapshot_every == 0:
+        if self._self_share and self.rollouts % config.snapshot_every == 0:
             self._refresh_opponents()
         logged = self.model.logger.name_to_value
         losses = {name: float(logged[f"train/{name}"]) for name in _LOSSES}
         share = self.env.busy_seconds / (time.perf_counter() - started)
         return steps, losses | {"environment_time_share": share}
 
-    def _refresh_opponents(self) -> None:
-        if self.pool.self_share:
-            self.pool.snapshots.append(self.network())
-        self.env.set_opponent(self.pool.mix())
+    def opponents(self) -> dict[Agent, float]:
+        """The fixed opponents and the latest snapshots, each with its weight in the draw."""
+        frozen = {Snapshot(net): self._self_share / len(self.snapshots) for net in self.snapshots}
+        return dict.fromkeys(self._fixed, 1.0) | frozen
 
-    def network(self) -> Network:
+    def _refresh_opponents(self) -> None:
+        if self._self_share:
+            self.snapshots.append(self.policy())
+        self.env.set_opponent(self.opponents())
+
+    def policy(self) -> Network:
         """The actor in the form that plays without torch."""
         policy = self.model.policy
         actor: list[Any] = [policy.features_extractor.body, policy.mlp_extractor.policy_net]
         layers = nn.Sequential(*actor, policy.action_net)
-        return export_network(self.config.rules, WITH_STORES, layers)
-
-    def policy(self) -> Network:
-        """The actor."""
-        return self.network()
-
-    def weights(self) -> Weights:
-        """The actor, in a form that opens with no trainer."""
-        return self.network().weights()
+        return export_network(self.config.rules, "pits-stores-v1", layers)
 
     def state_dict(self) -> dict[str, Any]:
         """The policy, its optimizer and the pool."""
         return {
             "policy": self.model.policy.state_dict(),
             "optimizer": self.model.policy.optimizer.state_dict(),
-            "pool": [as_tensors(snapshot.tensors()) for snapshot in self.pool.snapshots],
+            "pool": [snapshot.tensors() for snapshot in self.snapshots],
             "rollouts": self.rollouts,
         }
 
@@ -98,13 +95,42 @@ class PPO(Trainer):
         """Games under way are not kept: new ones start, from a seed that depends on the rollout."""
         self.model.policy.load_state_dict(state["policy"])
         self.model.policy.optimizer.load_state_dict(state["optimizer"])
-        self.pool.snapshots.clear()
+        self.snapshots.clear()
         for snapshot in state["pool"]:
-            weights = dataclasses.replace(self.weights(), tensors=as_arrays(snapshot))
-            self.pool.snapshots.append(Network.from_weights(weights))
+            arrays = {name: np.asarray(array) for name, array in snapshot.items()}
+            weights = dataclasses.replace(self.weights(), tensors=arrays)
+            self.snapshots.append(Network.from_weights(weights))
         self.rollouts = state["rollouts"]
-        self.env.set_opponent(self.pool.mix())
+        self.env.set_opponent(self.opponents())
         self.model.set_random_seed((self.config.seed + 1_000_003 * self.rollouts) % 2**32)
+
+
+class Snapshot(Agent):
+    """Samples from the policy, as the learner did, so that its games vary.
+
+    An `OpponentPool` would draw other moves from the same seed, and so change published runs.
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self.rules = network, network.rules
+
+    def choose(self, positions: Positions) -> Any:
+        logits = np.where(positions.action_mask, self.network(positions), -np.inf)
+        return (logits + np.random.default_rng(self._key()).gumbel(size=logits.shape)).argmax(1)
+
+
+def _fixed_opponent(spec: str, rules: Rules) -> Agent:
+    try:
+        return make_agent(spec, rules=rules)
+    except ValueError as error:
+        if "allow-pickle" not in str(error):
+            raise
+        raise ValueError(
+            f"opening {spec} would run code, which a run's settings cannot permit. If you trust "
+            f"it, put `old = make_agent({spec!r}, allow_pickle=True)` in my_module.py, and name "
+            "the opponent my_module:old"
+        ) from None
 
 
 def _constant(rate: float, _remaining: float) -> float:

@@ -6,16 +6,12 @@ several times as fast that way round.
 
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from kalah_agents.models.model import outputs_of
-from kalah_env import BatchEnv, Positions, TorchBatchEnv
-from kalah_env.envs.batch import Step
-from kalah_train.algorithms.configs import SelfPlayConfig
-from kalah_train.pieces.returns import advantages
+from kalah_env import BatchEnv, Positions, Step, TorchBatchEnv
+from kalah_train import SelfPlayConfig, advantages, model_outputs
 
 _ILLEGAL_LOGIT = -1e4  # Not infinite, as its probability times its logarithm must be 0.
 
@@ -63,8 +59,8 @@ def judge(network: nn.Module, observation: Tensor) -> tuple[Tensor, Tensor, Tens
 
     A network with no action values has its value for each action, which makes this plain PPO.
     """
-    logits, value, *others = outputs_of(network(observation))
-    pits, value = logits.shape[1], value.reshape(-1)
+    logits, value, *others = model_outputs(network, observation)
+    pits = logits.shape[1]
     is_empty = observation[:, :pits].T.contiguous() == 0
     log_policy = logits.T.contiguous().masked_fill(is_empty, _ILLEGAL_LOGIT).log_softmax(0)
     return log_policy, value, others[0].T.contiguous() if others else value.expand(pits, -1)
@@ -145,10 +141,6 @@ def play(assignment: Assignment) -> Rollout:
         Positions.from_observations(step.observation.cpu(), config.rules, step.player.cpu()),
         [_points(outcomes[:, each.games][ended[1:, each.games]]) for each in rivals],
     )
-
-
-def play_pickled(assignment: bytes) -> Rollout:
-    return play(cloudpickle.loads(assignment))
 
 
 def _sample(log_policy: Tensor, generator: torch.Generator) -> Tensor:

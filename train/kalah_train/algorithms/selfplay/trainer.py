@@ -9,16 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import huber_loss
 
 from kalah_agents import Suite
-from kalah_agents.loading.imports import dumps_by_value
-from kalah_agents.models.model import as_model, predict
 from kalah_env import Positions
-from kalah_env.positions import draw_key
-from kalah_env.usage import count_sowings
-from kalah_train.algorithms.configs import SelfPlayConfig
+from kalah_train import OpponentPool, SelfPlayConfig
 from kalah_train.algorithms.selfplay import rollout
 from kalah_train.algorithms.selfplay.rollout import Samples, judge, of_actions, position_values
-from kalah_train.algorithms.valued import OurNetwork, ValuedTrainer
-from kalah_train.pieces.pool import OpponentPool
+from kalah_train.algorithms.valued import ValuedTrainer
 
 _WARM_UP_UPDATES = 10
 _HUBER_SEEDS = 2.0
@@ -48,9 +43,11 @@ class SelfPlay(ValuedTrainer):
             Positions.openings(share.size, config.rules, (0, config.opening_sowings), self.rng)
             for share in np.array_split(np.arange(config.games), config.actors)
         ]
-        predict(as_model(self._module), self.games[0][:2])  # A wrong shape fails here.
+        seen = torch.as_tensor(self.games[0][:2].observation, device=self.device)
+        judge(self._module.eval(), seen)  # A wrong shape fails here.
         draw: Any = config.pool_draw
-        self.pool = OpponentPool(self._module, config.pool_size, draw=draw, seed=draw_key(self.rng))
+        seed = int(self.rng.integers(2**63))
+        self.pool = OpponentPool(self._module, config.pool_size, draw=draw, seed=seed)
         self.pool_games = [np.zeros(0, np.int64) for _ in self.games]
         self.magnet = copy.deepcopy(self._module).eval() if config.magnet else None
         self.rollouts = 0
@@ -58,9 +55,9 @@ class SelfPlay(ValuedTrainer):
 
     def build_network(self) -> nn.Module:
         """A torch `Model` of margins: `(logits, value)`, and better with action values too."""
-        network = OurNetwork(self.config)
-        head: Any = network.layers[-1]
-        head.weight.data *= 0.1  # The first policy is then nearly uniform.
+        network: nn.Module = super().build_network()
+        head: Any = network.get_submodule("layers")
+        head[-1].weight.data *= 0.1  # The first policy is then nearly uniform.
         return network
 
     def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
@@ -108,21 +105,16 @@ class SelfPlay(ValuedTrainer):
                 learner,
                 rollout.seat_rivals(networks, counts),
                 games,
-                draw_key(self.rng),
+                int(self.rng.integers(2**63)),
             )
             for games, counts in zip(self.games, self.pool_games, strict=True)
         ]
-        if self.cluster:
-            tasks = list(map(dumps_by_value, assignments))
-            rollouts = dict(self.cluster.run(rollout.play_pickled, tasks))
-            count_sowings(self.config.games * self.config.rollout)  # In other processes.
-        else:
-            rollouts = dict(enumerate(map(rollout.play, assignments)))
+        rollouts = self.share_out(rollout.play, assignments)
         self._module.train()
 
         parts = []
-        for actor in sorted(rollouts):
-            samples, self.games[actor], results = rollouts[actor]
+        for actor, played in enumerate(rollouts):
+            samples, self.games[actor], results = played
             parts.append(samples)
             for snapshot, (points, games) in zip(snapshots, results, strict=True):
                 if games:

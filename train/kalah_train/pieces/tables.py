@@ -1,18 +1,26 @@
-"""Compiled self-play, and the updates that follow it.
+"""Look-up tables that learn from compiled self-play.
 
 The tables stand still while a batch of games is played, and each game has its own random numbers.
 So threads can share out the games, and the result does not depend on how many there are.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.models.ntuple import LANES, UNIT, Tables, block_indices, lane_index
+from kalah_agents.models.ntuple import LANES, UNIT, NTupleNetwork, Tables, block_indices, lane_index
 from kalah_agents.players.alphabeta import INFINITY, best_move_value, move_value
+from kalah_agents.suites.suite import shipped_suites
+from kalah_env import Positions, Rules
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PITS, PackedRules, move, seeds_in
+from kalah_env.engine.sowing import PITS, PackedRules, move, occupied, row_total, seeds_in
+from kalah_env.positions import draw_key, live_positions
+from kalah_env.usage import count_simulated, count_sowings
 
 MAX_GAME_LENGTH = 256
 """Moves learnt from in one game. A longer game is cut there, and its end is estimated."""
@@ -22,6 +30,88 @@ FILTER_SIZE = 1 << 20
 _OWN, _OTHER, _TARGET, _CHOSEN, _GAINED, _SIGN = range(6)
 FIELDS = 6
 ENTRY, STEP_SIZE = range(2)
+
+
+class TableLearner:
+    """An `NTupleNetwork` that starts at zero, and learns by TD(lambda) from games against itself.
+
+    The games run in compiled code, as an environment's steps would cost more than the learning.
+    Their moves and look-aheads are counted as any others are.
+
+    Args:
+        rules: The game.
+        caps: Which cells each table looks at, as `NTupleNetwork` takes them.
+        threads: How many share out the games. It changes no result.
+
+    >>> learner = TableLearner(Rules(2, 2), np.ones((16, 6), np.uint8))
+    >>> learner.play(Positions.openings(8, Rules(2, 2)), np.random.default_rng(0), 1.0, 0.0, 0.5)
+    >>> updates, squared_error = learner.learn(rate=1.0)
+    >>> bool(learner.network.entries.any())
+    True
+    """
+
+    network: NTupleNetwork
+    """The tables, which change in place."""
+
+    def __init__(self, rules: Rules, caps: NDArray[np.uint8], threads: int = 1) -> None:
+        shape = len(caps), int((caps + 1.0).prod(axis=1).max())
+        self.network, self._threads = NTupleNetwork(rules, caps, np.zeros(shape, np.int8)), threads
+        self._unrounded = np.zeros((*shape, 2), np.float32)
+        self._unrounded[..., STEP_SIZE] = 1
+        self._games, self._lengths = np.zeros((0, 0, 0), np.int64), np.zeros(0, np.int64)
+        self._held_out = np.zeros(FILTER_SIZE, np.bool_)
+        for suite in shipped_suites(rules):
+            for solved in (suite.test, suite.validation):
+                mark(self._held_out, *solved.positions.packed[[OWN, OTHER]])
+
+    def play(
+        self,
+        starts: Positions,
+        rng: np.random.Generator,
+        exploration: float,
+        noise: float,
+        trace: float,
+    ) -> None:
+        """Play a game from each of `starts`, looking one move ahead, and keep them for `learn`.
+
+        Args:
+            starts: Unfinished positions.
+            rng: The source of its random choices.
+            exploration: The share of moves that are random.
+            noise: Up to this many seeds are added to each move's value.
+            trace: The lambda of the returns.
+        """
+        rules, tables, count = self.network.rules, self.network.tables, len(starts)
+        if count != len(self._games):
+            self._games = np.zeros((count, MAX_GAME_LENGTH, FIELDS), np.int64)
+            self._lengths = np.zeros(count, np.int64)
+        given = rules.packed, tables, live_positions(starts, rules).packed, draw_key(rng)
+        choices = float(exploration), round(noise * UNIT), float(trace)
+        play = partial(play_games, *given, *choices, self._games, self._lengths)
+        edges = [count * part // self._threads for part in range(self._threads + 1)]
+        with ThreadPoolExecutor(self._threads) as pool:
+            others = pool.map(play, edges[1:-1], edges[2:])
+            play(edges[0], edges[1])
+            list(others)
+        count_sowings(int(self._lengths.sum()))
+        count_simulated(look_aheads(rules.packed, self._games, self._lengths))
+
+    def learn(self, rate: float) -> tuple[int, float]:
+        """Learn from the last games: (updates, their summed squared error in seeds).
+
+        `rate` is shared out among the tables.
+        """
+        games = self._held_out, self._games, self._lengths
+        return learn(self.network.tables, self._unrounded, *games, float(rate))
+
+    def state_dict(self) -> dict[str, Any]:
+        """The entries before rounding and their step sizes, shape (groups, table size, 2)."""
+        return {"unrounded": self._unrounded}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from what `state_dict` gave."""
+        self._unrounded[:] = state["unrounded"]
+        self.network.entries[:] = np.rint(self._unrounded[..., ENTRY])
 
 
 @inline
@@ -90,6 +180,21 @@ def play_games(
             note = notes[step]
             surprise = note[_GAINED] + note[_SIGN] * notes[step + 1, _TARGET] - note[_CHOSEN]
             note[_TARGET] += np.rint(trace * surprise)
+
+
+@kernel
+def look_aheads(rules: PackedRules, games: Ints, lengths: Ints) -> int:
+    """For games as `play_games` notes them: each legal move, and each after an extra turn."""
+    tried = 0
+    for game in range(lengths.size):
+        for step in range(lengths[game]):
+            own, other = games[game, step, _OWN], games[game, step, _OTHER]
+            tried += row_total(occupied(own))
+            for pit in range(rules[PITS]):
+                if seeds_in(own, pit):
+                    next_own, _, _, _, again = move(rules, own, other, pit)
+                    tried += row_total(occupied(next_own)) if again else 0
+    return tried
 
 
 @kernel

@@ -1,1 +1,0 @@
-"""Temporal-difference learning of look-up tables, by compiled self-play."""
