@@ -70,7 +70,9 @@ def needing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{error.name} is not installed; run: pip install 'kalah-env[{extra}]'", name=error.name
+            f"{error.name} is not installed; in your clone of kalah-env, run: "
+            f"pip install '.[{extra}]'",
+            name=error.name,
         ) from None
 
 

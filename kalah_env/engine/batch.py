@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from kalah_env.engine.chance import below, mix, mix32, random_pit
 from kalah_env.engine.intrinsics import lowest_bit, store_flags, store_floats
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.rewards import earned
 from kalah_env.engine.sowing import OTHER as OTHER
 from kalah_env.engine.sowing import OTHER_STORE as OTHER_STORE
 from kalah_env.engine.sowing import OWN as OWN
@@ -21,6 +20,7 @@ from kalah_env.engine.sowing import (
     PackedRules,
     State,
     lead,
+    pick,
     play,
     play_if_ordinary,
     seeds_in,
@@ -140,6 +140,17 @@ def observe(
         store_flags(legal, game * pits, games[OWN, unsigned(game)])
     for game in range(spill_stop, stop):
         observe_one(read(games, game), observation[game], mask[game])
+
+
+@inline
+def earned(dense: bool, total_seeds: int, margin: int, over: bool, forfeited: bool) -> int:
+    """All that a player has earned so far in a game. A reward is the change in this.
+
+    It is the player's `margin` if `dense`, and otherwise its sign once the game is `over`.
+    Forfeiting ends the game, and counts as losing every seed.
+    """
+    margin = pick(forfeited, -total_seeds, margin)
+    return pick(dense, margin, pick(over | forfeited, max(-1, min(margin, 1)), 0))
 
 
 @inline

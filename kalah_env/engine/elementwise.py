@@ -73,7 +73,7 @@ class ArrayRules(NamedTuple):
         return [self.where(move.again, *pair) for pair in zip(move.cells, turned, strict=True)]
 
     def earned(self, dense: bool, margin: Array, move: Move) -> Array:
-        """As `rewards.earned`, for the mover, whose `margin` needs a type with a sign."""
+        """As `batch.earned`, for the mover, whose `margin` needs a type with a sign."""
         margin = self.where(move.forfeited, -self.total_seeds, margin)
         return margin if dense else self.where(move.over, margin.clip(-1, 1), 0)
 

@@ -14,6 +14,7 @@ from kalah_env.engine.batch import (
     Bytes,
     Floats,
     Ints,
+    earned,
     observe_one,
     opened,
     read,
@@ -23,7 +24,6 @@ from kalah_env.engine.batch import (
 )
 from kalah_env.engine.chance import below, mix, mix32, random_pit
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.rewards import earned
 from kalah_env.engine.sowing import (
     OWN,
     PLAYER,

@@ -1,100 +1,102 @@
-"""Damaged caches, other Numba releases and Windows."""
+"""The cache of compiled code, and Windows."""
 
 import importlib
 import sys
 from pathlib import Path
 
 import gymnasium
+import numba
 import numpy as np
 import pytest
 
+from kalah_agents import make_agent
 from kalah_env import BatchEnv, Board, KalahVecEnv, files, kalah_v0
-from kalah_env.engine import cache
 
-KERNELS = """
-import numbers_of_mine
+SOURCES = {
+    "kalah_numbers": "FACTOR = 2",
+    "kalah_helpers": """
+from kalah_env.engine.jit import inline
+from kalah_numbers import FACTOR
+
+@inline
+def scaled(number):
+    return FACTOR * number
+""",
+    "kalah_kernels": """
+import numpy as np
 from kalah_env.engine.jit import kernel
-from numbers_of_mine import FACTOR
-
-real = object()  # It has the name of an attribute below, and a new address each time.
+from kalah_helpers import scaled
 
 @kernel
-def scaled(number):
-    return FACTOR * number.real + numbers_of_mine.OFFSET
-"""
+def triangle(number, step):
+    return number * step + triangle(number - 1, step) if number else 0
+
+@kernel
+def total(number):
+    return scaled(triangle(number, np.int64(1)))
+
+@kernel
+def with_a_constant(number):
+    return triangle(number, 1)
+""",
+}
 
 
 @pytest.fixture
-def run_kernel(tmp_path, monkeypatch):
-    """Define a small kernel afresh, as a new process would: (its result, whether it compiled)."""
+def define(tmp_path, monkeypatch):
+    """Import the kernels afresh, as a new process would, after replacing `old` by `new`."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("sys.dont_write_bytecode", True)
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
-    (tmp_path / "kernels_of_mine.py").write_text(KERNELS)
-    kept = []
 
-    def run(factor=2, offset=0):
-        (tmp_path / "numbers_of_mine.py").write_text(f"FACTOR, OFFSET = {factor}, {offset}")
+    def define(old="", new=""):
+        for name, source in SOURCES.items():
+            path, text = tmp_path / f"{name}.py", source.replace(old, new)
+            if not path.exists() or path.read_text() != text:
+                path.write_text(text)
+            sys.modules.pop(name, None)
         importlib.invalidate_caches()
-        scaled = importlib.import_module("kernels_of_mine").scaled
-        kept.append(sys.modules["kernels_of_mine"].real)
-        result = scaled(10), bool(scaled.stats.cache_misses)
-        del sys.modules["kernels_of_mine"], sys.modules["numbers_of_mine"]
-        return result
+        return importlib.import_module("kalah_kernels")
 
-    return run
+    return define
 
 
-def test_an_edit_to_an_imported_constant_is_noticed(run_kernel):
-    results = [run_kernel(), run_kernel(), run_kernel(3), run_kernel(3, 1), run_kernel()]
-    assert results == [(20, True), (20, False), (30, True), (31, True), (20, False)]
+def run(kernels):
+    """A kernel's result, and whether it had to be compiled."""
+    return kernels.total(3), bool(kernels.total.stats.cache_misses)
 
 
-def test_old_code_does_not_run_after_a_failed_write(run_kernel, tmp_path, monkeypatch):
-    def full_disk(*arguments):
-        raise OSError("No space left on device")
-
-    run_kernel()
-    (tmp_path / "kernels_of_mine.py").write_text(KERNELS.replace("return", "return 100 +"))
-    with monkeypatch.context() as patch:
-        patch.setattr(cache.IndexDataCacheFile, "_save_data", full_disk)
-        assert run_kernel() == (120, True)
-    assert [run_kernel(), run_kernel()] == [(120, True), (120, False)]
+def test_cached_code_is_used_only_while_all_that_went_into_it_stands(define, monkeypatch):
+    assert [run(define()), run(define())] == [(12, True), (12, False)]
+    assert run(define("FACTOR = 2", "FACTOR = 3")) == (18, True)
+    assert run(define("FACTOR * number", "FACTOR + number")) == (8, True)
+    monkeypatch.setattr("kalah_env.engine.jit.__version__", "a later one")
+    assert run(define()) == (12, True)
 
 
-@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
-@pytest.mark.parametrize(
-    "damage",
-    [lambda data: b"", lambda data: data[:-30], lambda data: data[:-99] + bytes(50) + data[-49:]],
-    ids=["empty", "cut", "overwritten"],
-)
-def test_a_damaged_cache_file_is_replaced(run_kernel, tmp_path, suffix, damage):
-    run_kernel()
-    (path,) = tmp_path.rglob(f"*.{suffix}")
-    path.write_bytes(damage(path.read_bytes()))
-    assert [run_kernel(), run_kernel()] == [(20, True), (20, False)]
+def test_old_code_does_not_run_when_only_the_index_was_written(define, tmp_path):
+    run(define())
+    old_code = {path: path.read_bytes() for path in tmp_path.rglob("*.nbc")}
+    edit = "return scaled", "return 100 + scaled"
+    run(define(*edit))
+    for path in list(tmp_path.rglob("*.nbc")):
+        path.unlink()
+    for path, code in old_code.items():
+        path.write_bytes(code)
+    assert run(define(*edit)) == (112, True)
 
 
-@pytest.mark.parametrize("private", ["_load_overload", "_save_overload", "__init__"])
-def test_a_changed_private_method_of_numba_costs_only_the_cache(run_kernel, monkeypatch, private):
-    monkeypatch.setattr(cache.FunctionCache, private, None)
-    assert [run_kernel(), run_kernel()] == [(20, True), (20, True)]
+def test_with_nowhere_to_write_each_process_compiles(define, monkeypatch):
+    def read_only(*arguments, **options):
+        raise PermissionError("Read-only file system")
+
+    monkeypatch.setattr("tempfile.TemporaryFile", read_only)
+    assert [run(define()), run(define())] == [(12, True), (12, True)]
 
 
-def test_the_engine_runs_without_numbas_private_classes(python):
-    code = """
-import sys, numba.core.caching
-del numba.core.caching.IndexDataCacheFile
-from kalah_env import Board
-from kalah_env.engine.jit import kernel
-
-@kernel
-def factorial(number):
-    return number * factorial(number - 1) if number else 1
-
-print(Board().play(2), factorial(5), "kalah_env.engine.cache" in sys.modules)
-"""
-    assert python(code) == "4,4,0,5,5,5/1/4,4,4,4,4,4/0 S 120 False"
+def test_recursion_that_would_crash_once_cached_is_refused(define):
+    with pytest.raises(numba.TypingError, match="triangle calls itself"):
+        define().with_a_constant(3)
 
 
 def test_running_without_the_compiler_is_refused_by_name(python):
@@ -172,7 +174,7 @@ def test_replacing_a_file_that_windows_holds_open_loses_nothing(tmp_path, monkey
     assert (target.read_text(), kept.read_text()) == ("old", "new")
 
 
-def test_recursive_kernels_are_compiled_only_once(python):
+def test_recursive_kernels_run_from_the_cache(python):
     code = """
 import contextlib, sys
 from kalah_agents import make_agent
@@ -180,5 +182,5 @@ from kalah_env import Board
 with contextlib.redirect_stderr(sys.stdout):
     print(make_agent("pretrained-td:depth=6").act(Board()))
 """
-    python(code)
+    make_agent("pretrained-td:depth=6").act(Board())
     assert python(code) == "2"

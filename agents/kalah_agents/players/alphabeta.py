@@ -5,6 +5,8 @@ exactly what minimax to its depth would, whatever the transposition table holds.
 looks further along extra turns and less far along moves that the tables rank low.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kalah_agents.models.ntuple import UNIT, Tables, table_value
@@ -210,7 +212,8 @@ def search_root(
     rules: PackedRules, tables: Tables, state: Ints, own: int, other: int, depth: int
 ) -> int:
     """Search one position, starting with `state[BEST_PIT]` unless that is -1."""
-    return _search(rules, tables, state, own, other, depth, -INFINITY, INFINITY, 0)
+    bound: Any = np.int64(INFINITY)  # A kernel that calls itself takes no constants.
+    return _search(rules, tables, state, own, other, depth, -bound, bound, 0 * bound)
 
 
 @kernel
