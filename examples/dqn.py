@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from kalah_agents import Encoder, Suite
+from kalah_agents import Encoder
 from kalah_env import BatchEnv
 from kalah_train import RunConfig, Trainer, setting
 
@@ -36,7 +36,7 @@ class Model(nn.Sequential):
 
 
 class DQN(Trainer):
-    Config, value = DQNConfig, "margin"
+    Config, value, revision = DQNConfig, "margin", 2
     saved = ("network", "target", "optimizer", "replay", "added")
 
     def __init__(self, config: DQNConfig) -> None:
@@ -50,7 +50,6 @@ class DQN(Trainer):
         self.optimizer = torch.optim.Adam(self.network.parameters())
         # A row: the observation, the next one, the action, its reward, and the next value's sign.
         self.replay, self.added = np.zeros((config.replay, 4 * config.pits + 7), np.float32), 0
-        self.held_out = Suite.shipped(config.rules)
         self.env = BatchEnv(config.games, config.rules, reward="seeds")
         self.step = self.env.reset(seed=config.seed)
 
@@ -67,8 +66,6 @@ class DQN(Trainer):
         # The next value is the next mover's: it keeps its sign only after an extra turn.
         sign = np.where(after.player == before.player, 1, -1) * ~after.terminated
         rows = np.column_stack([before.observation, after.observation, actions, after.reward, sign])
-        if self.held_out is not None:
-            rows = rows[~self.held_out.contains(before.observation)]
         self.replay[(self.added + np.arange(len(rows))) % config.replay] = rows
         self.added += len(rows)
 

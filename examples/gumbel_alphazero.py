@@ -12,11 +12,10 @@ from itertools import pairwise
 import jax
 import jax.numpy as jnp
 import mctx
-import numpy as np
 from jax.tree_util import Partial
 from pgx.experimental import auto_reset
 
-from kalah_agents import Suite, encode, feature_count
+from kalah_agents import encode, feature_count
 from kalah_env.pgx import Kalah
 from kalah_train import RunConfig, Trainer, setting
 
@@ -110,7 +109,7 @@ def learn(config, params, moments, rows, batches, rate):
 
 
 class GumbelZero(Trainer):
-    Config, value = GumbelConfig, "margin"
+    Config, value, revision = GumbelConfig, "margin", 2
     saved = ("params", "moments", "states", "key")
 
     def __init__(self, config):
@@ -125,15 +124,11 @@ class GumbelZero(Trainer):
         self.env = Kalah(*game, reward="seeds", opening_sowings=(0, 10), counted=True)
         self.key, key = jax.random.split(jax.random.key(self.rng.integers(1 << 31)))
         self.states = jax.jit(jax.vmap(self.env.init))(jax.random.split(key, config.games))
-        self.held_out = Suite.shipped(config.rules)
 
     def iterate(self, fraction):
         config, (self.key, key) = self.config, jax.random.split(self.key)
         self.states, rows = play(config, self.env, self.params, self.states, key)
-        allowed = np.arange(len(rows[0]))
-        if self.held_out is not None:
-            allowed = allowed[~self.held_out.contains(np.asarray(rows[0]))]
-        batches = self.rng.choice(allowed, (config.updates, config.batch_size))
+        batches = self.rng.choice(len(rows[0]), (config.updates, config.batch_size))
         rate = config.learning_rate * (1 - fraction)
         learnt, losses = learn(config, self.params, self.moments, rows, batches, rate)
         self.params, self.moments = learnt

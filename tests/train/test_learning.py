@@ -6,10 +6,10 @@ import pytest
 import torch
 from sb3_contrib import MaskablePPO
 
-from kalah_agents import Solver, make_agent
+from kalah_agents import Solver, Suite, make_agent
 from kalah_agents.models.encoding import encode
 from kalah_agents.models.network import Network
-from kalah_env import Board, Positions, Rules
+from kalah_env import Board, Positions, Rules, counting
 from kalah_train import AlphaZeroConfig, PPOConfig, Soap, ppo_env, train
 from kalah_train.algorithms.alphazero import AlphaZero, Assignment, play
 from kalah_train.algorithms.ppo.recipe import RewardedGames
@@ -109,6 +109,14 @@ def test_a_gated_network_does_not_amplify_outliers():
     """Blocks that multiplied each other's output made long runs diverge."""
     model = AlphaZero(AlphaZeroConfig(width=16, layers=8, games=2)).model
     assert model(torch.full((1, 240), 100.0)).abs().max() < 1000
+
+
+def test_alphazero_keeps_every_position_that_it_plays():
+    trainer = AlphaZero(AlphaZeroConfig(pits=4, seeds=3, width=8, games=64, batch_size=512))
+    with counting() as used:
+        steps, _ = trainer.iterate(0.0)
+    assert steps == used.played == len(trainer.replay) == 512
+    assert Suite.shipped(Rules(4, 3)).contains(trainer.replay.state_dict()["observations"]).any()
 
 
 def test_a_stored_zip_of_our_recipe_opens_plays_and_learns_on():

@@ -12,7 +12,7 @@ from kalah_agents.models.ntuple import UNIT, NTupleNetwork, pretrained_tables
 from kalah_agents.models.weights import Weights
 from kalah_agents.players.table_agent import TableAgent, TimedTableAgent, table_agent
 from kalah_agents.worst_case.certificate import certify
-from kalah_env import Board, Positions, Rules
+from kalah_env import Board, Positions, Rules, counting
 from kalah_train import TDConfig, TDTrainer, train
 from kalah_train.algorithms.td import choose_groups
 from tests import reference
@@ -110,6 +110,13 @@ def test_threads_and_resuming_change_nothing():
     entries = [trainer.weights().tensors["entries"] for trainer in (alone, resumed, shared)]
     assert np.array_equal(entries[0], entries[1])
     assert not np.array_equal(entries[0], entries[2])
+
+
+def test_every_move_played_is_learnt_from():
+    trainer = TDTrainer(TDConfig(groups=16, pits=4, seeds=3))  # Its suite holds most openings.
+    with counting() as used:
+        steps, _ = trainer.iterate(0.0)
+    assert steps == used.played < used.simulated
 
 
 @pytest.mark.parametrize("rules", [Rules(1, 3), Rules(8, 15, "standard")], ids=str)

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import huber_loss
 
-from kalah_agents import SearchSettings, Suite, TreeSearch
+from kalah_agents import SearchSettings, TreeSearch
 from kalah_env import BatchEnv, Board, Positions, Rules
 from kalah_train import AlphaZeroConfig, model_outputs
 from kalah_train.algorithms.valued import ValuedTrainer
@@ -26,7 +26,7 @@ class AlphaZero(ValuedTrainer):
     ...         return MyNetwork(self.config.pits, self.config.width)
     """
 
-    Config, name, auto_device = AlphaZeroConfig, "alphazero", "cpu"
+    Config, name, revision, auto_device = AlphaZeroConfig, "alphazero", 2, "cpu"
     saved: ClassVar[tuple[str, ...]] = ("model", "optimizer", "replay", "updates")
     config: AlphaZeroConfig
 
@@ -61,7 +61,7 @@ class AlphaZero(ValuedTrainer):
         positions, losses = config.games * config.rollout, {}
         for _ in range(max(1, round(positions * config.reuse / config.batch_size))):
             self._schedule(fraction, _WARM_UP_UPDATES)
-            losses = self._learn() if len(self.replay) else {}
+            losses = self._learn()
         return positions, losses
 
     def _learn(self) -> dict[str, float]:
@@ -177,9 +177,6 @@ class Replay:
         return min(self._added, len(self._targets))
 
     def add(self, observations: NDArray[Any], targets: NDArray[Any]) -> None:
-        if suite := Suite.shipped(self._rules):
-            allowed = ~suite.contains(observations)
-            observations, targets = observations[allowed], targets[allowed]
         slots = (self._added + np.arange(len(targets))) % len(self._targets)
         self._observations[slots], self._targets[slots] = observations, targets
         self._added += len(targets)

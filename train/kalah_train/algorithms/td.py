@@ -32,7 +32,7 @@ class TDTrainer(Trainer):
     (True, ['value_error'])
     """
 
-    Config, name = TDConfig, "td"
+    Config, name, revision = TDConfig, "td", 2
     useful_threads, auto_device = 4, "cpu"
 
     def __init__(self, config: TDConfig) -> None:

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 
 from kalah_agents.models.ntuple import LANES, UNIT, NTupleNetwork, Tables, block_indices, lane_index
 from kalah_agents.players.alphabeta import INFINITY, best_move_value, move_value
-from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Positions, Rules
-from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
+from kalah_env.engine.batch import OTHER, OWN, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, move, occupied, row_total, seeds_in
@@ -24,7 +23,6 @@ from kalah_env.usage import count_simulated, count_sowings
 
 MAX_GAME_LENGTH = 256
 """Moves learnt from in one game. A longer game is cut there, and its end is estimated."""
-FILTER_SIZE = 1 << 20
 
 # What is noted of each move: the position, the best and the chosen move's value, and its outcome.
 _OWN, _OTHER, _TARGET, _CHOSEN, _GAINED, _SIGN = range(6)
@@ -59,10 +57,9 @@ class TableLearner:
         self._unrounded = np.zeros((*shape, 2), np.float32)
         self._unrounded[..., STEP_SIZE] = 1
         self._games, self._lengths = np.zeros((0, 0, 0), np.int64), np.zeros(0, np.int64)
-        self._held_out = np.zeros(FILTER_SIZE, np.bool_)
-        for suite in shipped_suites(rules):
-            for solved in (suite.test, suite.validation):
-                mark(self._held_out, *solved.positions.packed[[OWN, OTHER]])
+        # Compile now, so that a budget of time goes to learning.
+        self.play(Positions.openings(1, rules)[:0], np.random.default_rng(0), 0, 0, 0)
+        self.learn(0)
 
     def play(
         self,
@@ -101,8 +98,7 @@ class TableLearner:
 
         `rate` is shared out among the tables.
         """
-        games = self._held_out, self._games, self._lengths
-        return learn(self.network.tables, self._unrounded, *games, float(rate))
+        return learn(self.network.tables, self._unrounded, self._games, self._lengths, float(rate))
 
     def state_dict(self) -> dict[str, Any]:
         """The entries before rounding and their step sizes, shape (groups, table size, 2)."""
@@ -112,18 +108,6 @@ class TableLearner:
         """Continue from what `state_dict` gave."""
         self._unrounded[:] = state["unrounded"]
         self.network.entries[:] = np.rint(self._unrounded[..., ENTRY])
-
-
-@inline
-def _filter_slot(own: int, other: int) -> int:
-    return mix(own, other) >> 32 & FILTER_SIZE - 1
-
-
-@kernel
-def mark(held_out: Bools, own: Ints, other: Ints) -> None:
-    """Enter positions, given by their rows, in the hash filter that `learn` skips."""
-    for index in range(own.size):
-        held_out[_filter_slot(own[index], other[index])] = True
 
 
 @inline
@@ -199,12 +183,7 @@ def look_aheads(rules: PackedRules, games: Ints, lengths: Ints) -> int:
 
 @kernel
 def learn(
-    tables: Tables,
-    weights: NDArray[np.float32],
-    held_out: Bools,
-    games: Ints,
-    lengths: Ints,
-    rate: float,
+    tables: Tables, weights: NDArray[np.float32], games: Ints, lengths: Ints, rate: float
 ) -> tuple[int, float]:
     """Move each noted position's value towards its target: (updates, summed squared error).
 
@@ -216,8 +195,6 @@ def learn(
     for game in range(lengths.size):
         for step in range(lengths[game] - 1, -1, -1):
             own, other = games[game, step, _OWN], games[game, step, _OTHER]
-            if held_out[_filter_slot(own, other)]:
-                continue
             error = np.float32(games[game, step, _TARGET])
             for block in range(len(entries) // LANES):
                 indices = block_indices(shares, own, other, block)

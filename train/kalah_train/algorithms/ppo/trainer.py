@@ -16,7 +16,7 @@ from stable_baselines3.common.callbacks import CallbackList
 from stable_baselines3.common.logger import Logger
 from torch import nn
 
-from kalah_agents import Agent, Network, make_agent
+from kalah_agents import Agent, Network, UntrustedFileError, make_agent
 from kalah_env import Positions, Rules
 from kalah_train import PPOConfig, Trainer, export_network
 from kalah_train.algorithms.configs import SELF
@@ -123,9 +123,7 @@ class Snapshot(Agent):
 def _fixed_opponent(spec: str, rules: Rules) -> Agent:
     try:
         return make_agent(spec, rules=rules)
-    except ValueError as error:
-        if "allow-pickle" not in str(error):
-            raise
+    except UntrustedFileError:
         raise ValueError(
             f"opening {spec} would run code, which a run's settings cannot permit. If you trust "
             f"it, put `old = make_agent({spec!r}, allow_pickle=True)` in my_module.py, and name "
