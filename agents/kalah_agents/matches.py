@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kalah_agents.loading.spec import AgentLike, make_agent
+from kalah_agents.loading.spec import AgentLike, BuiltIn, make_agent
 from kalah_agents.players.agent import Agent
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_agents.statistics import Estimate, evidence_units, paired_score
@@ -278,7 +278,7 @@ def play_match(
     """
     pairs = pair_count(games)
     seeds = np.random.SeedSequence(whole_number("seed", seed, 0, MAX_SEED)).generate_state(3)
-    players = make_agent(agent, int(seeds[0])), make_agent(opponent, int(seeds[1]))
+    players = make_agent(agent, int(seeds[0]), rules), make_agent(opponent, int(seeds[1]), rules)
     starts = draw_openings(openings, pairs, rules_of(rules, *players), int(seeds[2]))
     with progress_bar(f"Against {players[1].name}", games, progress, unit=" games") as bar:
         parts = [
@@ -289,7 +289,7 @@ def play_match(
     return MatchResult(players[0].name, players[1].name, seed, starts, margins, tuple(moves))
 
 
-LADDER = ("random", "greedy", *(f"minimax:depth={depth}" for depth in (2, 4, 6, 8)))
+LADDER = tuple(map(BuiltIn, ("random", "greedy", *(f"minimax:depth={n}" for n in (2, 4, 6, 8)))))
 """The opponents of a report card."""
 SCORED_RUNGS = LADDER[2:5]
 """The opponents whose mean score is the ladder score."""

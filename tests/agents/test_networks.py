@@ -7,9 +7,8 @@ import pytest
 import safetensors.numpy
 
 import kalah_agents
-from kalah_agents import Solver, evaluate, make_agent, play_match
+from kalah_agents import SearchSettings, Solver, TreeSearch, evaluate, make_agent, play_match
 from kalah_agents.models.network import Network
-from kalah_agents.players import puct
 from kalah_env import Board, Positions, Rules
 from tests.reference import DATA, scattered_boards
 
@@ -18,7 +17,7 @@ WEIGHTS = DATA / "alphazero-run-v1" / "weights.safetensors"
 
 @pytest.mark.parametrize(
     "settings",
-    [puct.SearchSettings(3.0, backup="mean"), puct.SearchSettings(3.0, 3.0, 1.5, 0.5, "mean")],
+    [SearchSettings(3.0, backup="mean"), SearchSettings(3.0, 3.0, 1.5, 0.5, "mean")],
 )
 def test_search_with_a_blank_network_finds_the_best_move(settings):
     rules = Rules(3, 1)
@@ -28,7 +27,7 @@ def test_search_with_a_blank_network_finds_the_best_move(settings):
         zeros = np.zeros((len(positions), rules.pits), np.float32)
         return zeros, zeros[:, 0], zeros
 
-    result = puct.search(Positions(boards), blank, 2000, settings)
+    result = TreeSearch(blank, 2000, "margin", settings=settings).search(boards)
     for board, action in zip(boards, result.actions, strict=True):
         assert solver.action_values(board)[action] == solver.value(board)
 

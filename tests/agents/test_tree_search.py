@@ -18,13 +18,13 @@ def knows_nothing(positions):
 @pytest.mark.parametrize("value", ["outcome", "margin"])
 @pytest.mark.parametrize("sims", [4, 30, 200])
 def test_exact_values_never_blunder_whatever_the_logits(value, sims):
-    solver, rng = Solver(SMALL), np.random.default_rng(0)
+    solver, mixer = Solver(SMALL), np.random.default_rng(0).normal(0, 9, (10, 4))
     final_margin = functools.cache(solver.value)  # It fails on a board whose stores are missing.
 
     def exact(positions):
         finals = np.array([final_margin(Board.parse(str(board), SMALL)) for board in positions])
         future = finals - positions.margin(positions.player)
-        logits = rng.normal(0, 3, positions.action_mask.shape)
+        logits = 5 * np.sin(positions.observation @ mixer)
         return logits, np.sign(finals) if value == "outcome" else future
 
     boards = list(Positions.openings(12_000 // (sims + 30), SMALL, (0, 14), seed=sims))
@@ -62,7 +62,10 @@ def test_the_model_is_asked_in_batches_about_real_unfinished_positions():
         seen.append(positions)
         return knows_nothing(positions)
 
-    TreeSearch(recording, 25, "margin").act_batch([TRAP, TRAP.swapped(), Board()])
+    agent = TreeSearch(recording, 25, "margin")
+    agent.act(TRAP)  # The model is checked first.
+    seen.clear()
+    agent.act_batch([TRAP, TRAP.swapped(), Board()])
     assert [len(positions) for positions in seen] == [3] * 26
     assert len({board for positions in seen for board in positions}) > 30
     for positions in seen:
@@ -109,7 +112,7 @@ def spoiled(part, number):
         (spoiled(1, 3), "outcome", "0,0,0,1,0,1/22.* value 3, out of .*value='margin'"),
         (spoiled(1, -900), "margin", "0,0,0,1,0,1/22.* value -900, far out"),
         (lambda p: knows_nothing(p)[0], "outcome", r"returns \(logits, value\), not a ndarray"),
-        (lambda p: knows_nothing(p)[::-1], "outcome", r"4,4,4.*logits came in shape \(2,\), not"),
+        (lambda p: knows_nothing(p)[::-1], "outcome", r"[SN]: .*logits came in shape \(11,\)"),
         (lambda p: 1 / 0, "outcome", "ZeroDivisionError"),
     ],
 )

@@ -1,28 +1,28 @@
 """Models as people write them: torch's wrappers and exports, other outputs, ONNX, JAX and GPUs."""
 
+import dataclasses
 import pickle
 import sys
 import types
 import warnings
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import numpy as np
 import pytest
 import torch
-from sb3_contrib import MaskablePPO
-from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 from torch.distributions import Categorical
 
 from kalah_agents import AgentError, Encoder, SearchSettings, TreeSearch, make_agent
 from kalah_agents.jobs.workers import Workers
-from kalah_agents.models.travel import unpacked
-from kalah_env import Board, KalahVecEnv, Positions, Rules
-from tests.reference import ROOT
+from kalah_agents.models.torch_model import unpacked
+from kalah_env import Board, Positions, Rules, counting
 
 POSITIONS = Positions.openings(50, sowings=(0, 25), seed=0)
 SEEN, MASK = torch.from_numpy(POSITIONS.observation), torch.from_numpy(POSITIONS.action_mask)
+ANY_BATCH = ({0: torch.export.Dim("n")},)
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
@@ -62,26 +62,95 @@ def test_a_wrapper_keeps_the_act_and_rules_of_its_module(wrap):
     assert moves(wrap(acting)) == [board.legal_actions[-1] for board in POSITIONS]
 
 
-def test_an_sb3_model_with_a_compiled_policy_plays():
-    model = MaskablePPO("MlpPolicy", KalahVecEnv(2))
-    expected = moves(model)
-    model.policy = torch.compile(model.policy)
-    assert moves(model) == moves(model.policy) == expected
+class Calls(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, numbers):
+        return self.function(numbers)
 
 
-def test_a_bare_policy_needs_its_statistics_as_the_manual_warns():
-    env = VecNormalize(KalahVecEnv(2))
-    env.obs_rms.update(POSITIONS.observation)
-    model = MaskablePPO("MlpPolicy", env, seed=0)
-    assert moves(model.policy, normalize=env) == moves(model) != moves(model.policy)
-    assert "not `model.policy`" in (ROOT / "docs/frameworks.md").read_text(encoding="utf-8")
+# Each layer, and whether a network with it still gives each position its own numbers.
+LAYERS = [
+    (nn.Identity, True),
+    (lambda: nn.LayerNorm(6), True),
+    (lambda: nn.BatchNorm1d(6), True),
+    (nn.Dropout, True),
+    (lambda: nn.Softmax(dim=1), True),
+    (lambda: Calls(lambda x: x.log_softmax(-1).squeeze()), True),
+    (lambda: Calls(lambda x: x + 500), True),
+    (lambda: nn.Softmax(dim=0), False),
+    (lambda: nn.LogSoftmax(dim=0), False),
+    (lambda: Calls(lambda x: x - x.mean(0)), False),
+    (lambda: Calls(lambda x: x.cumsum(0)), False),
+    (lambda: Calls(lambda x: nn.functional.dropout(x, 0.1)), False),
+    (lambda: Calls(lambda x: x + torch.randn_like(x) / 50), False),
+    (lambda: nn.Sequential(nn.GRU(6, 6), Calls(lambda pair: pair[0])), False),
+]
+WRAPS = [lambda net: net, nn.DataParallel, lambda net: net.double(), lambda net: net.eval()]
+
+
+@pytest.mark.parametrize("seed", range(2 * len(LAYERS)))
+def test_a_torch_module_plays_its_own_moves_or_is_refused(seed):
+    torch.manual_seed(seed)
+    layer, is_sound = LAYERS[seed // 2]
+    net = nn.Sequential(Net(lambda logits, *_: logits, seed), layer())
+    agent = make_agent(WRAPS[np.random.default_rng(seed).integers(len(WRAPS))](net))
+    if not is_sound:
+        with pytest.raises(ValueError, match=r"other numbers when asked .*make_agent\(lambda"):
+            agent.act(Board())
+        return
+    played, alone = agent.act_batch(POSITIONS), agent.act(POSITIONS[7])
+    own = net.eval()(SEEN.to(net[0].layer.weight)).masked_fill(~MASK, -torch.inf).argmax(1)
+    assert (played.tolist(), alone) == (own.tolist(), own[7])
+
+
+@pytest.mark.parametrize("kind", [torch.bfloat16, torch.float16])
+def test_rounding_that_depends_on_the_batch_is_allowed_for(kind):
+    def rounded(logits, *_):
+        return logits.to(kind) * (1 + 2 * torch.finfo(kind).eps * (len(logits) == 1))
+
+    assert len(moves(Net(rounded))) == len(POSITIONS)
+
+
+def test_a_search_checks_values_too_and_a_plain_agent_ignores_them():
+    net = Net(lambda logits, value, _: (logits, value - value.mean()))
+    assert moves(net) == moves(Net())
+    with pytest.raises(ValueError, match="other numbers when asked alone"):
+        visits(net)
+
+
+def test_a_module_that_asking_changes_is_refused_and_left_as_it_was():
+    net = Net(lambda logits, *_: logits + 0 * net.seen.add_(1))
+    net.register_buffer("seen", torch.zeros(()))
+    with pytest.raises(ValueError, match="asking the model changes its seen"):
+        moves(net)
+    assert net.seen == 0
+
+
+def test_the_check_is_made_once_and_leaves_counters_and_generators_alone():
+    def looks_ahead(positions):
+        positions.play(positions.action_mask.argmax(axis=1))
+        np.random.random(), torch.rand(1)
+        return np.zeros(positions.action_mask.shape), np.zeros(len(positions))
+
+    agent, outcomes = TreeSearch(looks_ahead, 3), []
+    for _ in range(2):
+        np.random.seed(0), torch.manual_seed(0)
+        with counting() as used:
+            agent.act(Board())
+        outcomes.append((used, np.random.random(), torch.rand(1)))
+    assert outcomes[0] == outcomes[1]
 
 
 @pytest.mark.parametrize(
     "convert",
     [
         lambda net: torch.export.export(net, (SEEN[:7],)),
-        lambda net: nn.Sequential(torch.export.export(net, (SEEN,)).module()),
+        lambda net: nn.Sequential(
+            torch.export.export(net, (SEEN,), dynamic_shapes=ANY_BATCH).module()
+        ),
         lambda net: torch.jit.freeze(torch.jit.trace(net.eval(), SEEN)),
     ],
 )
@@ -105,6 +174,7 @@ def test_a_modules_own_train_method_is_called_both_ways():
     "output",
     [
         lambda logits, value, _: {"value": value, "hidden": None, "logits": logits},
+        lambda logits, value, _: ((logits, value), {"state": 0}),
         lambda logits, value, _: (types.SimpleNamespace(logits=logits), value),
     ],
 )
@@ -132,15 +202,57 @@ def test_an_output_without_logits_asks_for_them(output, message):
         make_agent(Net(output))._answer(POSITIONS)
 
 
-def test_a_softmax_at_the_end_gets_a_warning_where_it_matters():
-    net = Net(lambda logits, value, _: (logits.softmax(1), value))
-    for use in (visits, lambda net: moves(net, temperature=1)):
-        with pytest.warns(UserWarning, match="seems to give probabilities"):
-            use(net)
-    with warnings.catch_warnings(action="error"):
-        moves(net)
-        visits(Net())
-        moves(Net(), temperature=1)
+def test_a_softmax_at_the_end_stands_for_its_logarithm():
+    nets = [
+        Net(lambda x, value, _, f=f: (f(x, 1), value)) for f in (torch.softmax, torch.log_softmax)
+    ]
+    chances = [make_agent(net, temperature=2).probabilities_batch(POSITIONS) for net in nets]
+    np.testing.assert_allclose(*chances, atol=1e-6)
+    assert np.abs(np.subtract(*map(visits, nets))).sum() <= 4  # Rounding may turn a visit or two.
+
+
+@pytest.mark.parametrize("weights", ["jax", "numpy"])
+def test_a_jax_function_plays_its_own_moves_or_is_refused(weights):
+    import jax
+
+    params = Net().layer.weight.detach().numpy().T
+    params = jax.numpy.asarray(params) if weights == "jax" else params
+
+    def bound(output):
+        return jax.tree_util.Partial(lambda params, seen: output(seen @ params), params)
+
+    assert moves(bound(lambda heads: heads[:, :6])) == moves(Net())
+    with_state = bound(lambda heads: ((heads[:, :6], heads[:, 6]), {"count": heads.sum()}))
+    assert (moves(with_state), visits(with_state)) == (moves(Net()), visits(Net()))
+    with pytest.raises(ValueError, match="mixes the positions"):
+        moves(bound(lambda heads: heads[:, :6] - heads[:, :6].mean(0)))
+
+
+def test_a_pytree_that_changes_itself_when_called_is_asked_as_a_copy_in_evaluation_mode():
+    import jax
+
+    @jax.tree_util.register_dataclass
+    @dataclasses.dataclass
+    class Module:
+        """It behaves as a module of Flax NNX with batch norm does."""
+
+        weights: Any
+        mean: Any = 0.0
+        is_training: bool = dataclasses.field(default=True, metadata={"static": True})
+
+        def eval(self):
+            self.is_training = False
+
+        def __call__(self, seen):
+            if self.is_training:
+                self.mean = seen.mean(0)
+            return (seen - self.mean) @ self.weights
+
+    module = Module(Net().layer.weight.detach().numpy().T[:, :6])
+    assert moves(module) == moves(Net())
+    with pytest.raises(ValueError, match="mixes the positions"):
+        moves(jax.tree_util.Partial(Module.__call__, module))
+    assert (module.mean, module.is_training) == (0.0, True)
 
 
 def test_a_visit_power_that_would_overflow_is_refused():
@@ -158,6 +270,28 @@ class Takes(nn.Module):
 
     def forward(self, *inputs):
         return self.run(self.net, *inputs)
+
+
+@pytest.mark.parametrize("batch", [1, 7, None])
+def test_an_onnx_file_plays_and_searches_as_its_module(batch, kalah):
+    import onnx
+
+    axes = None if batch else {"seen": {0: "n"}}
+    export(Net(), SEEN[: batch or 2], input_names=["seen"], dynamic_axes=axes)
+    apart = {"location": "m.data", "size_threshold": 200}
+    onnx.save(onnx.load("m.onnx"), "m.onnx", save_as_external_data=True, **apart)
+    agent = make_agent("m.onnx")
+    assert visits("m.onnx:sims=12,value=margin") == visits(Net())
+    Path("m.data").unlink()
+    assert moves(pickle.loads(pickle.dumps(agent))) == moves(Net())
+
+
+def test_an_onnx_file_that_cannot_play_is_refused_with_the_cause(kalah):
+    export(Net(lambda logits, *_: logits.softmax(0)), SEEN)
+    assert "mixes the positions" in kalah("match", "m.onnx", "random")[2]
+    assert "value=outcome" in kalah("eval", "m.onnx:sims=20")[2]
+    Path("m.onnx").write_text("junk")
+    assert "not a usable ONNX model" in kalah("eval", "m.onnx")[2]
 
 
 def test_an_onnx_file_of_actions_says_how_to_export_logits(kalah):
@@ -202,7 +336,7 @@ def test_an_onnxruntime_that_cannot_be_imported_gives_the_cause_and_the_command(
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     errors = kalah("eval", "m.onnx")[2]
     assert "None in sys.modules" in errors
-    assert "pip install 'kalah-env[onnx]'" in errors
+    assert "pip install '.[onnx]'" in errors
 
 
 @pytest.mark.parametrize(

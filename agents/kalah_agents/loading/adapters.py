@@ -1,7 +1,10 @@
-"""Telling what kind of policy a user's object is."""
+"""Users' own functions and objects as agents."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
 
 from kalah_agents.models.model import (
     as_model,
@@ -12,10 +15,11 @@ from kalah_agents.models.model import (
     unwrapped,
 )
 from kalah_agents.models.network import Network
-from kalah_agents.players.agent import Agent, blamed_on
-from kalah_agents.players.bots import CallableAgent
+from kalah_agents.players.agent import BOT_FAULTS, Agent, AgentError, Doubles, blamed_on
 from kalah_agents.players.networks import ModelAgent, NetworkAgent
-from kalah_env import Board, Rules
+from kalah_env import Board, Positions, Rules
+from kalah_env.engine.batch import Ints
+from kalah_env.positions import checked_actions
 
 _OPENSPIEL_PLAYERS = (
     ("pyspiel", "Bot"),
@@ -32,10 +36,18 @@ def is_sb3(candidate: Any) -> bool:
     ) or is_instance(candidate, "stable_baselines3.common.policies", "BasePolicy")
 
 
-def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
+def adapt(
+    policy: Any, seed: int | None, rules: Rules | None = None, normalize: Any = None
+) -> Agent:
     if inspect.isclass(policy):
         with blamed_on(policy.__name__, "__init__()"):
             policy = policy()
+    if is_sb3(inner := unwrapped(policy)):
+        from kalah_agents.loading.sb3 import sb3_agent
+
+        return sb3_agent(inner, rules, normalize)
+    if normalize is not None:
+        raise ValueError("normalize is for Stable-Baselines3 models only")
     if isinstance(policy, Agent):
         if seed is not None:
             policy._reseed(seed)
@@ -43,15 +55,10 @@ def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
     if isinstance(policy, Network):
         return NetworkAgent(policy)
     players = policy if isinstance(policy, list | tuple) else [policy]
-    if players and all(map(_is_openspiel, players)):
+    if players and all(any(is_instance(p, *kind) for kind in _OPENSPIEL_PLAYERS) for p in players):
         from kalah_agents.loading.openspiel import openspiel_agent
 
         return openspiel_agent(players, seed)
-    inner = unwrapped(policy)
-    if is_sb3(inner):
-        from kalah_agents.loading.sb3 import sb3_agent
-
-        return sb3_agent(inner, rules=rules)
     if takes_observations(policy) and not _acts_on_boards(inner, rules):
         return ModelAgent(as_model(policy), name_of(policy), rules_of(policy))
     if callable(policy) or hasattr(policy, "act") or hasattr(policy, "act_batch"):
@@ -61,10 +68,6 @@ def adapt(policy: Any, seed: int | None, rules: Rules | None = None) -> Agent:
         "an SB3 model, a torch module, a JAX function or one of OpenSpiel's players, "
         f"not {type(policy).__name__}"
     )
-
-
-def _is_openspiel(candidate: Any) -> bool:
-    return any(is_instance(candidate, *kind) for kind in _OPENSPIEL_PLAYERS)
 
 
 def _acts_on_boards(module: Any, rules: Rules | None) -> bool:
@@ -86,3 +89,76 @@ def _acts_on_boards(module: Any, rules: Rules | None) -> bool:
     except Exception:
         return False
     return True
+
+
+class CallableAgent(Agent):
+    """A user's bot.
+
+    Args:
+        policy: A function from a Board to a move, or an object with `act(board)` or
+            `act_batch(positions)`. Its `name`, `deterministic`, `seed(n)`, `new_game()`, and
+            `probabilities_batch(positions)` or `probabilities(board)` are used if it has them.
+        seed: Handed to the policy's `seed`, cut to 32 bits.
+    """
+
+    def __init__(self, policy: Any, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.policy = policy
+        fallback = getattr(policy, "__name__", type(policy).__name__)
+        self.name = str(getattr(policy, "name", fallback))
+        self.deterministic = getattr(policy, "deterministic", False) is True
+        if seed is not None:
+            self._reseed(seed)
+
+    def seed(self, seed: int | None) -> None:
+        """Pass `seed` on to the policy, cut to 32 bits."""
+        if self._has("seed"):
+            self.policy.seed(seed and seed % (1 << 32))
+
+    @property
+    def _remembers(self) -> bool:
+        """Whether the policy has a `new_game` method."""
+        return self._has("new_game")
+
+    def new_game(self) -> None:
+        """Tell the policy that a game begins, if it asks to know."""
+        if self._remembers:
+            self.policy.new_game()
+
+    @property
+    def _knows_probabilities(self) -> bool:
+        """Whether the policy is deterministic, or has a method for its probabilities."""
+        return self.deterministic or self._has("probabilities_batch") or self._has("probabilities")
+
+    @property
+    def _admits_chance(self) -> bool:
+        """Whether the policy says `deterministic = False`."""
+        return getattr(self.policy, "deterministic", None) is False
+
+    def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
+        """The policy's own probabilities, if it gives any: shape (n, pits)."""
+        positions = self._playable(positions)
+        if self.deterministic or not self._knows_probabilities:
+            return super().probabilities_batch(positions)
+        if self._has("probabilities_batch"):
+            rows = self.policy.probabilities_batch(positions)
+        else:
+            rows = [self.policy.probabilities(board) for board in positions]
+        return np.asarray(rows.detach().double().cpu() if hasattr(rows, "detach") else rows, float)
+
+    def _has(self, method: str) -> bool:
+        return callable(getattr(self.policy, method, None))
+
+    def choose(self, positions: Positions) -> Ints:
+        """The policy's actions, shape (n,), in n `positions`."""
+        if hasattr(self.policy, "act_batch"):
+            answer = self.policy.act_batch(positions)
+            return checked_actions(positions.rules, positions.packed, answer, allow_empty=False)[0]
+        act = getattr(self.policy, "act", self.policy)
+        actions = []
+        for board in positions:
+            try:
+                actions.append(board.action(act(board)))
+            except BOT_FAULTS as error:
+                raise AgentError.at(self.name, board, error) from error
+        return np.array(actions, np.int64)

@@ -1,5 +1,6 @@
 """OpenSpiel's bots, policies and RL agents as agents. Importing this module loads OpenSpiel."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from open_spiel.python.rl_environment import StepType, TimeStep
 
 from kalah_agents.players.agent import Agent, Doubles
 from kalah_agents.players.networks import drawn_from
-from kalah_env import Board, Positions
+from kalah_env import Board, Positions, Rules
 from kalah_env.engine.batch import Ints
 from kalah_env.openspiel import KalahGame
 
@@ -34,6 +35,11 @@ class _Seats(Agent):
     def _asked(self, positions: Positions) -> Iterable[tuple[int, Any, Any]]:
         """(index, player, state) for each position that leaves a choice."""
         rules = positions.rules
+        if doubt := next(filter(None, (_other_game(each, rules) for each in self.players)), None):
+            raise ValueError(
+                f"{self.name} did not learn {rules}: {doubt}. Train it on python_kalah, and give "
+                "that game's rules, as in evaluate(learners, rules=Rules(4, 3))"
+            )
         sizes = {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}
         game = KalahGame(sizes | {"payoff": self._payoff})
         for index, board in enumerate(positions):
@@ -90,6 +96,19 @@ def openspiel_agent(players: Sequence[Any], seed: int | None) -> Agent:
     if len(players) > 2 or bots not in (0, len(players)):
         raise ValueError("give one OpenSpiel player, or two of a kind: South's and North's")
     return SpielBot(players, seed) if bots else SpielPolicy(players, seed)
+
+
+def _other_game(learner: Any, rules: Rules) -> str | None:
+    """What shows that it learnt another game. A learner keeps no record of its environment."""
+    if (actions := getattr(learner, "_num_actions", rules.pits)) != rules.pits:
+        return f"it has {actions} actions"
+    table = getattr(learner, "_q_values", None)
+    if isinstance(table, dict) and (seen := next(iter(table), None)):
+        try:
+            Positions.from_observations(np.reshape(json.loads(seen), (-1, 2 * actions + 2)), rules)
+        except (ValueError, TypeError):
+            return f"its table is of observations such as {str(seen)[:100]}"
+    return None
 
 
 def _seat_of(player: Any) -> int | None:

@@ -1,18 +1,28 @@
-"""Agent strings."""
+"""Agent strings, and the files that they name: our weights, ONNX graphs and SB3 archives."""
 
 import importlib
 import os
 import re
-import warnings
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from kalah_agents.loading.adapters import adapt, is_sb3
-from kalah_agents.loading.files import FILE_OPTIONS, agent_from_file
+from kalah_agents.loading.adapters import adapt
 from kalah_agents.loading.imports import UntrustedFileError, import_named, is_import_name
-from kalah_agents.models.weights import SHIPPED, SHIPPED_WEIGHTS, WEIGHTS_FILE
-from kalah_agents.players.agent import Agent, also_plays
-from kalah_agents.players.networks import at_temperature
+from kalah_agents.loading.user_weights import user_agent
+from kalah_agents.models.network import Network
+from kalah_agents.models.onnx_model import OnnxModel
+from kalah_agents.models.weights import (
+    NETWORK,
+    NTUPLE,
+    SHIPPED,
+    SHIPPED_WEIGHTS,
+    USER,
+    WEIGHTS_FILE,
+    Weights,
+)
+from kalah_agents.players.agent import Agent
+from kalah_agents.players.networks import ModelAgent, at_temperature, network_agent
+from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Rules
 from kalah_env.checks import one_of, optional_seed, suggestion
 
@@ -22,35 +32,30 @@ AgentLike = Any
 MAX_SPEC_LENGTH = 1000
 _WHOLE_NUMBER = r"-?[0-9][0-9_]{0,17}", lambda text: int(text.replace("_", ""))
 _OPTION_FORMS: dict[str, tuple[str, Any]] = {
-    "value": (".+", str),
-    "normalize": (".+", str),
+    **dict.fromkeys(("value", "normalize", "capture"), (".+", str)),
     "temperature": (r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", float),
 }
+_FILE_OPTIONS = ("sims", "depth", "ms", "pits", "seeds", *_OPTION_FORMS)
 
-
-class _BuiltIn(NamedTuple):
-    factory: str | None  # Named, so that only the agent in use is compiled. None: shipped weights.
-    options: tuple[str, ...]
-    example: str
-
-
-_BUILT_INS = {
-    "random": _BuiltIn("players.agent:RandomAgent", (), "random"),
-    "greedy": _BuiltIn("players.minimax:GreedyAgent", (), "greedy"),
-    "minimax": _BuiltIn("players.minimax:MinimaxAgent", ("depth",), "minimax:depth=6"),
-    "mcts": _BuiltIn("players.mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
-    "search": _BuiltIn("players.timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
-    "perfect": _BuiltIn("players.perfect:PerfectAgent", (), "perfect"),
-    "pretrained": _BuiltIn(None, ("sims", "temperature"), "pretrained:sims=400"),
-    "pretrained-ppo": _BuiltIn(None, ("temperature",), "pretrained-ppo:temperature=1"),
-    "pretrained-unbeaten": _BuiltIn(None, ("temperature",), "pretrained-unbeaten"),
-    "pretrained-4x3": _BuiltIn(None, ("temperature",), "pretrained-4x3"),
-    "pretrained-td": _BuiltIn(None, ("depth", "ms"), "pretrained-td:depth=8"),
+# Each name's class, options and example. A class is named, so that only the agent in use is
+# compiled. With no class, the name is that of a file of shipped weights.
+_BUILT_INS: dict[str, tuple[str | None, tuple[str, ...], str]] = {
+    "random": ("agent:RandomAgent", (), "random"),
+    "greedy": ("minimax:GreedyAgent", (), "greedy"),
+    "minimax": ("minimax:MinimaxAgent", ("depth",), "minimax:depth=6"),
+    "mcts": ("mcts:MctsAgent", ("sims",), "mcts:sims=1000"),
+    "search": ("timed:SearchAgent", ("ms", "nodes"), "search:ms=100"),
+    "perfect": ("perfect:PerfectAgent", (), "perfect"),
+    "pretrained": (None, ("sims", "temperature"), "pretrained:sims=400"),
+    "pretrained-ppo": (None, ("temperature",), "pretrained-ppo:temperature=1"),
+    "pretrained-unbeaten": (None, ("temperature",), "pretrained-unbeaten"),
+    "pretrained-4x3": (None, ("temperature",), "pretrained-4x3"),
+    "pretrained-td": (None, ("depth", "ms"), "pretrained-td:depth=8"),
 }
-_CHOICES = (
-    ", ".join(built_in.example for built_in in _BUILT_INS.values())
-    + ", a run folder, a weights or ONNX file, or my_module:my_policy"
-)
+
+
+class BuiltIn(str):
+    """An agent string of our own, which means the built-in agent whatever folders there are."""
 
 
 def make_agent(
@@ -74,8 +79,9 @@ def make_agent(
         rules: The rules that it is to play. An agent made for others is refused.
         allow_pickle: Permit a file to run code: an SB3 zip, which is unpickled, or a run of a
             user's own architecture, whose trainer is imported.
-        normalize: For an SB3 model whose environment is gone: the `VecNormalize` that it was
-            trained behind, the file that this saved, or False if that left observations alone.
+        normalize: What an SB3 model observed in training, where we cannot tell: False for our
+            plain observations, the `VecNormalize` that it was behind or the file that this saved,
+            or a function from a batch of our observations to its own.
         temperature: For a model with logits: sample each move from `softmax(logits / temperature)`.
             By default, and at 0, it plays its highest logit. In a string: "runs/a:temperature=1".
 
@@ -86,23 +92,29 @@ def make_agent(
     5
     """
     seed = optional_seed(seed)
-    options = {} if normalize is None else {"normalize": normalize}
+    source, name, options = spec, None, {}
     if isinstance(spec, os.PathLike):
-        agent = agent_from_file(Path(spec), options, rules, allow_pickle)
-        agent.name = path_spec(spec)
-        adapt(agent, seed)
+        source, name = Path(spec), path_spec(spec)
     elif isinstance(spec, str):
-        agent = _from_text(spec.strip(), options, seed, rules, allow_pickle)
+        source, name, options = _read(spec)
+    stated_temperature = options.pop("temperature", None)
+    if isinstance(source, Path):
+        options |= {} if normalize is None else {"normalize": normalize}
+        agent = adapt(_from_file(source, options, rules, allow_pickle), seed)
+    elif isinstance(normalize, str | os.PathLike) and not allow_pickle:
+        raise UntrustedFileError("the statistics would be unpickled; pass allow_pickle=True")
     else:
-        agent = _from_object(spec, options, seed, rules, allow_pickle)
+        agent = adapt(source, seed, rules, normalize)
+    if isinstance(source, Path) and source.parent == SHIPPED:
+        agent._oracle = SHIPPED_WEIGHTS
+    if stated_temperature is not None:
+        agent = at_temperature(agent, stated_temperature, seed)
+    if name is not None:
+        agent.name = name
     if temperature is not None:
         agent = at_temperature(agent, temperature, seed)
     if rules is not None and agent.rules not in (None, rules):
-        if not also_plays(agent, rules):
-            raise ValueError(f"agent {agent.name!r} plays {agent.rules}, not {rules}")
-        warnings.warn(
-            f"{agent.name} is taken to be for {agent.rules}, but plays {rules}", stacklevel=2
-        )
+        raise ValueError(f"agent {agent.name!r} plays {agent.rules}, not {rules}")
     return agent
 
 
@@ -116,69 +128,99 @@ def path_spec(path: os.PathLike[str]) -> str:
     return f".{os.sep}{text}" if is_built_in(text) and not Path(text).is_absolute() else text
 
 
-def _from_object(
-    policy: Any, options: dict[str, Any], seed: int | None, rules: Rules | None, allow_pickle: bool
-) -> Agent:
-    if not options:
-        return adapt(policy, seed, rules)
-    if not is_sb3(policy):
-        raise ValueError("normalize is for Stable-Baselines3 models only")
-    if isinstance(options["normalize"], str | os.PathLike) and not allow_pickle:
-        raise UntrustedFileError(
-            "reading the statistics would unpickle them; pass allow_pickle=True"
-        )
-    from kalah_agents.loading.sb3 import sb3_agent
-
-    return sb3_agent(policy, options["normalize"], rules)
-
-
-def _from_text(
-    text: str, options: dict[str, Any], seed: int | None, rules: Rules | None, allow_pickle: bool
-) -> Agent:
-    if len(text) > MAX_SPEC_LENGTH:
+def _read(spec: str) -> tuple[Any, str | None, dict[str, Any]]:
+    """The path or object that a string names, the name that it gives the agent, and its options."""
+    if len(text := spec.strip()) > MAX_SPEC_LENGTH:
         raise ValueError(f"an agent string may have at most {MAX_SPEC_LENGTH} characters")
     if is_built_in(text):
-        return _from_object(_built_in(text), options, seed, rules, allow_pickle)
-    with_options = re.fullmatch(r"(.+?):(\s*\w+\s*=.*)", text, re.S)
-    if _exists(text):
-        agent = adapt(agent_from_file(Path(text), options, rules, allow_pickle), seed)
-    elif with_options and _exists(path := with_options[1]):
-        options |= _read_options(with_options[2], FILE_OPTIONS, f"{path}:sims=400")
-        agent = adapt(agent_from_file(Path(path), options, rules, allow_pickle), seed)
-    elif is_import_name(text):
-        agent = _from_object(import_named(text), options, seed, rules, allow_pickle)
-    elif with_options and is_import_name(name := with_options[1]):
-        read = _read_options(with_options[2], ("temperature",), f"{name}:temperature=1")
-        agent = _from_text(name, options, seed, rules, allow_pickle)
-        agent = at_temperature(agent, read["temperature"], seed)
-    else:
-        raise ValueError(
-            f"unknown agent {text[:200]!r}, and there is no such file or folder. "
-            f"Choose from {_CHOICES}." + suggestion(re.split("[: ]", text)[0], _BUILT_INS)
-        )
-    agent.name = text
-    return agent
+        return _read_built_in(text, may_be_a_run=not isinstance(spec, BuiltIn))
+    with_options = None if _exists(text) else re.fullmatch(r"(.+?):(\s*\w+\s*=.*)", text, re.S)
+    source, typed = with_options.groups() if with_options else (text, "")
+    if _exists(source):
+        return Path(source), text, _read_options(typed, _FILE_OPTIONS, f"{source}:sims=400")
+    if is_import_name(source):
+        options = _read_options(typed, ("temperature",), f"{source}:temperature=1")
+        return import_named(source), text, options
+    raise ValueError(
+        f"unknown agent {text[:200]!r}, and there is no such file or folder. Choose from "
+        + ", ".join(example for _, _, example in _BUILT_INS.values())
+        + ", a run folder, a weights or ONNX file, or my_module:my_policy."
+        + suggestion(re.split("[: ]", text)[0], _BUILT_INS)
+    )
 
 
-def _built_in(text: str) -> Agent:
+def _read_built_in(text: str, may_be_a_run: bool) -> tuple[Any, str | None, dict[str, Any]]:
     typed, _, typed_options = text.partition(":")
     name = typed.strip().lower()
-    built_in = _BUILT_INS[name]
-    options = _read_options(typed_options, built_in.options, built_in.example)
-    if Path(typed, WEIGHTS_FILE).exists():
-        warnings.warn(
-            f"{typed!r} is the built-in agent; for the run folder, write {path_spec(Path(typed))}",
-            stacklevel=4,
+    factory, allowed, example = _BUILT_INS[name]
+    options = _read_options(typed_options, allowed, example)
+    if may_be_a_run and (run := Path(typed.strip(), WEIGHTS_FILE)).exists():
+        its_options = (
+            {"depth", "ms"} if Weights.load(run).kind == NTUPLE else {"sims", "temperature"}
         )
-    if built_in.factory is None:
-        agent = agent_from_file(SHIPPED / f"{name}.safetensors", options, None, False)
-        given = {key: str(value).removesuffix(".0") for key, value in options.items() if value}
-        agent._oracle = SHIPPED_WEIGHTS
-        agent.name = name + "".join(f":{key}={value}" for key, value in given.items())
-        return agent
-    module, factory = built_in.factory.split(":")
-    built: Agent = getattr(importlib.import_module(f"kalah_agents.{module}"), factory)(**options)
-    return built
+        if options.keys() <= its_options:
+            raise ValueError(
+                f"{text!r} is ambiguous, as a run folder has a built-in agent's name. For the run, "
+                f"write .{os.sep}{text}; for the built-in agent, rename the folder"
+            )
+    if factory is None:
+        given = (
+            f":{key}={str(value).removesuffix('.0')}" for key, value in options.items() if value
+        )
+        return SHIPPED / f"{name}.safetensors", name + "".join(given), options
+    module, kind = factory.split(":")
+    return (
+        getattr(importlib.import_module(f"kalah_agents.players.{module}"), kind)(**options),
+        None,
+        {},
+    )
+
+
+def _from_file(path: Path, options: dict[str, Any], rules: Rules | None, is_trusted: bool) -> Agent:
+    path = path.expanduser()
+    if path.is_dir():
+        if not (path / WEIGHTS_FILE).exists():
+            raise ValueError(f"{path} is not a run folder: it has no {WEIGHTS_FILE}")
+        path /= WEIGHTS_FILE
+    if path.suffix.lower() == ".zip":
+        if not is_trusted:
+            raise UntrustedFileError(
+                f"loading {path} would unpickle it, which can run any code. If you trust the file, "
+                "pass --allow-pickle (allow_pickle=True in Python)"
+            )
+        from kalah_agents.loading.sb3 import load_sb3_zip
+
+        stated = _only(options, "an SB3 model", "normalize", "pits", "seeds", "capture")
+        normalize = stated.pop("normalize", None)
+        return load_sb3_zip(path, Rules(**stated) if stated else rules, normalize)
+    if path.suffix.lower() == ".onnx":
+        return _from_onnx(path, **_only(options, "an ONNX model", "sims", "value"))
+    weights = Weights.load(path)
+    if weights.kind == NETWORK:
+        return network_agent(Network.from_weights(weights), **_only(options, "a network", "sims"))
+    if weights.kind == NTUPLE:
+        from kalah_agents.players.table_agent import table_agent  # This compiles the search.
+
+        return table_agent(weights, **_only(options, "an n-tuple network", "depth", "ms"))
+    if weights.kind == USER and {"builder", "settings", "moves", "value"} <= weights.about.keys():
+        return user_agent(weights, str(path), is_trusted, **_only(options, "this run", "sims"))
+    raise ValueError(f"{path} holds weights of a kind that this release does not know")
+
+
+def _from_onnx(path: Path, sims: int = 0, value: Any = None) -> Agent:
+    if bool(sims) != bool(value):
+        raise ValueError(
+            f"to search, say what the model's second output is: {path}:sims=400,value=outcome "
+            "(-1 to 1) or value=margin (seeds)"
+        )
+    model = OnnxModel(path)
+    return TreeSearch(model, sims, value) if sims else ModelAgent(model, str(path))
+
+
+def _only(options: dict[str, Any], what: str, *allowed: str) -> dict[str, Any]:
+    if others := options.keys() - allowed:
+        raise ValueError(f"{what} takes only {' and '.join(allowed)}; leave out {min(others)}")
+    return options
 
 
 def _exists(text: str) -> bool:

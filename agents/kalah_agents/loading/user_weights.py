@@ -11,6 +11,7 @@ from kalah_agents.models.jax_model import JaxModel, is_jax_function
 from kalah_agents.models.model import is_instance
 from kalah_agents.models.weights import USER, Weights
 from kalah_agents.players.agent import Agent
+from kalah_agents.players.networks import ModelAgent
 from kalah_agents.players.puct import SearchSettings
 from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Positions, Rules
@@ -26,6 +27,8 @@ def _holder(policy: Any) -> Any:
     if is_jax_function(policy):
         return JaxModel(policy)
     holder = getattr(policy, "policy", policy) if is_sb3(policy) else policy
+    if isinstance(policy, ModelAgent):  # As from make_agent(model, normalize=False).
+        holder = getattr(policy.model, "module", policy)
     if not (hasattr(holder, "state_dict") and hasattr(holder, "load_state_dict")):
         raise TypeError(
             f"a run cannot store a {type(policy).__name__}: a policy must be a torch module, an "

@@ -14,7 +14,7 @@ from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import Ladder, pair_count, rules_of
 from kalah_agents.measure.grades import examine
 from kalah_agents.players.agent import Agent, AgentError
-from kalah_agents.players.networks import LogitAgent, SamplingAgent
+from kalah_agents.players.networks import ModelAgent, SamplingAgent
 from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
 from kalah_agents.solver.solver import Solver
 from kalah_agents.solver.storage import table_seeds_within
@@ -82,7 +82,7 @@ class Exploitabilities:
 
 def _exploitabilities(graph: GameGraph, agent: Agent) -> dict[str, float]:
     """Sampling leads wherever the best moves do, so one set of answers serves both figures."""
-    asked = SamplingAgent(agent, 1.0) if isinstance(agent, LogitAgent) else agent
+    asked = SamplingAgent(agent, 1.0) if isinstance(agent, ModelAgent) else agent
     worst = WorstCase(graph, Policy(asked), OPENING_SOWINGS, "outcome")
     value, _ = worst.gain(progress=False)
     if asked is agent:

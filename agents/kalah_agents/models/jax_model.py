@@ -16,13 +16,14 @@ def holds_jax_arrays(tree: Any) -> bool:
 
 
 def is_jax_function(candidate: Any) -> bool:
-    """Whether it is jitted, a partial of such a function, or a callable pytree of arrays."""
+    """Whether it is jitted, a partial of such a function, or a callable pytree like `Partial`."""
     jax = sys.modules.get("jax")
     if jax is None or not callable(candidate):
         return False
     if isinstance(candidate, functools.partial) and is_jax_function(candidate.func):
         return True
-    return isinstance(candidate, jax.stages.Wrapped) or holds_jax_arrays(candidate)
+    is_pytree = not (jax.tree_util.all_leaves([candidate]) or isinstance(candidate, tuple))
+    return is_pytree or isinstance(candidate, jax.stages.Wrapped) or holds_jax_arrays(candidate)
 
 
 def is_opaque_pytree(state: Any) -> bool:
@@ -77,6 +78,19 @@ def _stored(leaf: Any) -> Any:
     return array if array.dtype.kind in "biuf" else array.astype(np.float32)  # As for bfloat16.
 
 
+def _stand_in(func: Any) -> Any:
+    """New nodes around the same arrays, as calling a module of Flax NNX can change it."""
+    import jax
+
+    if isinstance(func, functools.partial):
+        args, keywords = jax.tree.map(lambda leaf: leaf, (func.args, func.keywords))
+        return functools.partial(_stand_in(func.func), *args, **keywords)
+    rebuilt = jax.tree.map(lambda leaf: leaf, func)
+    if rebuilt is not func and hasattr(rebuilt, "eval"):
+        rebuilt.eval()
+    return rebuilt
+
+
 class JaxModel:
     """Calls `func` with observations. Batches are padded, so that few sizes are compiled."""
 
@@ -89,10 +103,13 @@ class JaxModel:
         count = len(positions)
         size = max(16, 1 << (count - 1).bit_length())
         seen = jax.numpy.asarray(positions.observation[np.arange(size) % count])
-        return jax.tree.map(lambda output: np.asarray(output)[:count], self.func(seen))
+        answer = _stand_in(self.func)(seen)
+        return jax.tree.map(
+            lambda each: np.asarray(each)[:count] if np.ndim(each) else each, answer
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        if not holds_jax_arrays(self.func):
+        if not any(array.ndim for array in self.tensors().values()):
             raise TypeError(
                 "a run cannot find the weights inside this JAX function; "
                 "give jax.tree_util.Partial(apply, params) as the policy"

@@ -9,7 +9,6 @@ same on every machine, alone or in a batch.
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from kalah_agents.models.weights import NTUPLE, Weights
+from kalah_agents.models.weights import NTUPLE, SHIPPED, Weights
 from kalah_env import Positions, Rules
 from kalah_env.engine.batch import OTHER, OWN, Floats, Ints
 from kalah_env.engine.jit import inline, kernel
@@ -37,7 +36,6 @@ MAX_TABLE_SIZE = 1 << 16
 Tables = tuple[NDArray[np.uint16], NDArray[np.int8]]
 """The kernels' form: each cell's share of each index, flat, and the entries (groups, size)."""
 
-_SHIPPED = Path(__file__).parents[1] / "data" / "pretrained-td.safetensors"
 _COUNTS = 256
 _BLOCK = (2 * MAX_PITS + 2) * _COUNTS * LANES
 _TOTALS_TOLD_APART = 48
@@ -161,7 +159,7 @@ class NTupleNetwork:
 
 def pretrained_tables() -> NTupleNetwork:
     """The tables of `pretrained-td`, which are for Kalah(6,4) with empty capture."""
-    return NTupleNetwork.from_weights(Weights.load(_SHIPPED))
+    return NTupleNetwork.from_weights(Weights.load(SHIPPED / "pretrained-td.safetensors"))
 
 
 def _index_shares(rules: Rules, caps: NDArray[np.uint8]) -> NDArray[np.uint16]:

@@ -25,7 +25,7 @@ def _session(source: Path | bytes, save_to: Path | None = None) -> Any:
         import onnxruntime
     except ImportError as error:
         raise ValueError(
-            f"onnxruntime cannot be imported ({error}); run: pip install 'kalah-env[onnx]'"
+            f"cannot import onnxruntime ({error}); in your clone, run: pip install '.[onnx]'"
         ) from None
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4

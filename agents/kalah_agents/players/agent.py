@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from kalah_agents.jobs.process import heed_ctrl_c
 from kalah_env import Board, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import optional_seed
@@ -158,7 +159,9 @@ class Agent(ABC):
             AgentError: With the agent's name and the position, whatever went wrong.
         """
         try:
-            return self._legal_actions(positions)
+            actions, games = self.act_batch(positions), positions.packed
+            heed_ctrl_c()  # A bot's bare `except:` swallows it.
+            return checked_actions(positions.rules, games, actions, allow_empty=False)[0]
         except AgentError:
             raise
         except BOT_FAULTS as error:
@@ -185,14 +188,7 @@ class Agent(ABC):
         """`boards`, checked to be unfinished and of rules that it plays."""
         if self._oracle:
             count_oracle(self._oracle)
-        positions = boards if isinstance(boards, Positions) else Positions(boards)
-        if self.rules not in (None, positions.rules) and also_plays(self, positions.rules):
-            return live_positions(positions)
-        return live_positions(positions, self.rules)
-
-    def _legal_actions(self, positions: Positions) -> Ints:
-        actions = self.act_batch(positions)
-        return checked_actions(positions.rules, positions.packed, actions, allow_empty=False)[0]
+        return live_positions(boards, self.rules)
 
     def _key(self) -> int:
         """Random state to hand to a kernel."""
@@ -200,11 +196,6 @@ class Agent(ABC):
 
     def __repr__(self) -> str:
         return f"<agent {self.name}>"
-
-
-def also_plays(agent: Agent, rules: Rules) -> bool:
-    """Whether the agent's own `rules` are only a guess, which allows these too."""
-    return hasattr(agent, "plays") and bool(agent.plays(rules))
 
 
 def evenly(chosen: Bools) -> Doubles:

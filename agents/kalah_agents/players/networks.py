@@ -1,21 +1,14 @@
 """Agents that play a model's logits: the highest, a sample, or under search."""
 
 import math
-from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from kalah_agents.models.model import (
-    are_probabilities,
-    as_floats,
-    model_digest,
-    outputs_of,
-    warn_of_softmax,
-)
+from kalah_agents.models.model import as_floats, check_model, logarithm, model_digest, outputs_of
 from kalah_agents.models.network import Network
-from kalah_agents.players.agent import Agent, AgentError, Doubles, also_plays
+from kalah_agents.players.agent import Agent, AgentError, Doubles
 from kalah_agents.players.puct import MAX_SIMULATIONS, SearchSettings
 from kalah_agents.players.tree_search import TreeSearch
 from kalah_env import Board, Positions, Rules
@@ -31,58 +24,47 @@ _NOT_ACTIONS = (
 )
 
 
-class LogitAgent(Agent):
-    """Plays the legal action with the highest logit."""
+class ModelAgent(Agent):
+    """Plays the legal action with a model's highest logit. Any further outputs are ignored."""
 
-    deterministic = True
+    deterministic = _ours = True
     gives_probabilities: bool | None = None
-    """Whether its first logits looked like the output of a softmax."""
+    """Whether the model ends in a softmax. None until it has been checked."""
 
-    @abstractmethod
+    def __init__(self, model: Any, name: str, rules: Rules | None = None) -> None:
+        super().__init__()
+        self.model, self.name, self.rules = model, name, rules
+
     def logits(self, positions: Positions) -> Any:
         """[n, pits], as an array or a tensor."""
+        return outputs_of(self.model(positions))[0]
 
     def legal_logits(self, positions: Positions) -> Floats:
         """[n, pits], with -inf for illegal actions."""
-        firsts = range(0, len(positions), _POSITIONS_AT_ONCE)
-        return np.concatenate(
-            [self._checked(positions[i : i + _POSITIONS_AT_ONCE]) for i in firsts]
-        )
-
-    def _checked(self, positions: Positions) -> Floats:
-        logits, mask = as_floats(self.logits(positions)), positions.action_mask
-        if logits.shape != mask.shape:
-            raise AgentError(
-                f"agent {self.name!r} gave shape {logits.shape}, not {mask.shape} (a logit for "
-                f"each pit), for positions such as {positions[0]}"
-                + (_NOT_ACTIONS if logits.size == len(mask) else "")
-            )
         if self.gives_probabilities is None:
-            self.gives_probabilities = are_probabilities(logits)
+            self.gives_probabilities = check_model(lambda p: [self._shaped(p)], positions.rules)
+        firsts = range(0, len(positions), _POSITIONS_AT_ONCE)
+        logits = np.concatenate([self._shaped(positions[i : i + firsts.step]) for i in firsts])
         if np.isnan(logits).any():
             board = positions[int(np.isnan(logits).any(axis=1).argmax())]
             raise AgentError(f"agent {self.name!r} gave NaN in {board}")
-        return np.where(mask, logits.clip(-1e30, 1e30), -np.inf)
+        return np.where(positions.action_mask, logits.clip(-1e30, 1e30), -np.inf)
+
+    def _shaped(self, positions: Positions) -> Floats:
+        logits, shape = as_floats(self.logits(positions)), (len(positions), positions.rules.pits)
+        if shape not in (logits.shape, (1, *logits.shape)):  # A single row may have been squeezed.
+            raise AgentError(
+                f"agent {self.name!r} gave shape {logits.shape}, not {shape} (a logit for "
+                f"each pit), for positions such as {positions[0]}"
+                + (_NOT_ACTIONS if logits.size == len(positions) else "")
+            )
+        return logits.reshape(shape)
 
     def choose(self, positions: Positions) -> Ints:
         return np.asarray(self.legal_logits(positions).argmax(axis=1))
 
     def probabilities(self, board: Board) -> tuple[float, ...]:
         return tuple(SamplingAgent(self, 1.0).probabilities_batch([board])[0].tolist())
-
-
-class ModelAgent(LogitAgent):
-    """A model with no search. It may give logits alone, or a tuple that starts with them."""
-
-    _ours = True
-
-    def __init__(self, model: Any, name: str, rules: object = None) -> None:
-        super().__init__()
-        self.model, self.name = model, name
-        self.rules = rules if isinstance(rules, Rules) else None
-
-    def logits(self, positions: Positions) -> Any:
-        return outputs_of(self.model(positions))[0]
 
     def fingerprint(self) -> str:
         return f"{model_digest(self.model)}, sims=0"
@@ -93,13 +75,11 @@ class SamplingAgent(Agent):
 
     _ours = True
 
-    def __init__(self, greedy: LogitAgent, temperature: float, seed: int | None = None) -> None:
+    def __init__(self, greedy: ModelAgent, temperature: float, seed: int | None = None) -> None:
         super().__init__(seed)
         self.greedy, self.temperature = greedy, positive_number("temperature", temperature)
         self.rules, self.name = greedy.rules, f"{greedy.name}:temperature={temperature:g}"
-
-    def plays(self, rules: Rules) -> bool:
-        return also_plays(self.greedy, rules)
+        self._oracle = greedy._oracle
 
     def choose(self, positions: Positions) -> Ints:
         return drawn_from(self.probabilities_batch(positions), self._key())
@@ -108,20 +88,20 @@ class SamplingAgent(Agent):
         positions = self._playable(positions)
         rows = np.empty((len(positions), positions.rules.pits))
         if len(positions):
-            _softmax(self.greedy.legal_logits(positions), self.temperature, rows)
-        if self.greedy.gives_probabilities:
-            warn_of_softmax(self.greedy.name)
+            logits = self.greedy.legal_logits(positions)
+            if self.greedy.gives_probabilities:
+                logits = np.where(positions.action_mask, logarithm(logits), logits)
+            _softmax(logits, self.temperature, rows)
         return rows
 
     def fingerprint(self) -> str:
-        model = self.greedy.fingerprint() if hasattr(self.greedy, "fingerprint") else "user code"
-        return f"{model}, temperature={self.temperature!r}"
+        return f"{self.greedy.fingerprint()}, temperature={self.temperature!r}"
 
 
 def at_temperature(agent: Agent, temperature: float, seed: int | None) -> Agent:
     """A new agent that samples from the model of `agent`, or at 0 plays its best move."""
     greedy = agent.greedy if isinstance(agent, SamplingAgent) else agent
-    if not isinstance(greedy, LogitAgent):
+    if not isinstance(greedy, ModelAgent):
         raise ValueError(
             f"agent {agent.name!r} has no logits to sample from; temperature is for a network, "
             "torch module, JAX function, SB3 or ONNX model that plays without search"
@@ -164,26 +144,23 @@ def _draw(rows: Doubles, key: int, actions: Ints) -> None:
 _SETTINGS = SearchSettings(10.0, prior_temperature=3.0, visit_power=1.5, greed=0.5, backup="mean")
 
 
-class NetworkAgent(LogitAgent):
+class NetworkAgent(ModelAgent):
     """One forward pass, no look-ahead."""
 
-    name, _ours = "network", True
+    _ours, gives_probabilities = True, False
 
-    def __init__(self, network: Network, seed: int | None = None) -> None:
-        super().__init__(seed)
-        self.network, self.rules = network, network.rules
+    def __init__(self, network: Network) -> None:
+        super().__init__(network, "network", network.rules)
+        self.network = network
 
     def logits(self, positions: Positions) -> Any:
         return self.network(positions)[:, : positions.rules.pits]
-
-    def fingerprint(self) -> str:
-        return f"{model_digest(self.network)}, sims=0"
 
 
 class SearchingAgent(TreeSearch):
     """A network from `selfplay` or `alphazero` under the search that was tuned for it."""
 
-    _ours = True
+    _ours, _gives_probabilities = True, False
 
     def __init__(self, network: Network, sims: int) -> None:
         if not network.has_values:

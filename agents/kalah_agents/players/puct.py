@@ -10,27 +10,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.models.model import (
-    Model,
-    Prediction,
-    ValueKind,
-    are_probabilities,
-    predict,
-    warn_of_softmax,
-)
-from kalah_agents.players.agent import AgentError
+from kalah_agents.models.model import Prediction
 from kalah_env import Positions
 from kalah_env.engine.batch import OTHER_STORE, OWN, OWN_STORE, PLAYER, Floats, Ints
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PackedRules, play, seeds_in
-from kalah_env.positions import positions_of
 
 MAX_SIMULATIONS = 100_000
 SEEDS_PER_OUTCOME = 8.0
-_NODES_AT_ONCE = 1 << 17
-_SEEDS_PER_LOG_VISIT = 0.5
-_SEEDS_FOR_ALL_VISITS = 1.5  # Under the two seeds by which exact margins differ.
-_OVERSHOOT = 64  # Seeds by which a model that is still learning may exceed any real margin.
 
 
 class SearchSettings(NamedTuple):
@@ -76,6 +63,22 @@ class Trees(NamedTuple):
     value: Floats  # -inf for an illegal action.
     predicted: Floats  # [game, node]: the model's own value of the node.
 
+    @classmethod
+    def of(cls, roots: Positions, simulations: int) -> "Trees":
+        nodes = (len(roots), simulations + 1)
+        edges = (*nodes, roots.rules.pits)
+        trees = cls(
+            state=np.empty((*nodes, 5), np.int64),
+            link=np.empty((*nodes, 4), np.int32),
+            child=np.zeros(edges, np.int32),
+            visits=np.zeros(edges, np.int32),
+            prior=np.empty(edges, np.float32),
+            value=np.empty(edges, np.float32),
+            predicted=np.empty(nodes, np.float32),
+        )
+        trees.state[:, 0] = roots.packed.T
+        return trees
+
 
 _PARENT, _ACTION, _REWARD, _SIGN = range(4)  # The sign is 0 where the result is settled.
 
@@ -108,7 +111,7 @@ def _descend(trees: Trees, game: int, exploration: float) -> tuple[int, int]:
 
 
 @kernel
-def _select(
+def select(
     rules: PackedRules, arrays: Arrays, new: int, exploration: float, majority: int, leaves: Ints
 ) -> int:
     """Make node `new` of each tree, put it in `leaves`, and count those that need the model.
@@ -140,7 +143,7 @@ def _select(
 
 
 @kernel
-def _expand(
+def expand(
     arrays: Arrays, new: int, heads: Arrays, temperature: float, unit: float, limit: float
 ) -> int:
     """Give node `new` its prediction. Returns the first game whose numbers are unusable, or -1."""
@@ -199,7 +202,7 @@ def _max_value(trees: Trees, game: int, node: int) -> float:
 
 
 @kernel
-def _back_up(arrays: Arrays, new: int, by_mean: bool, power: float, greed: float) -> None:
+def back_up(arrays: Arrays, new: int, by_mean: bool, power: float, greed: float) -> None:
     trees = Trees(*arrays)
     for game in range(len(trees.value)):
         node = new
@@ -212,94 +215,3 @@ def _back_up(arrays: Arrays, new: int, by_mean: bool, power: float, greed: float
                 value = _mean_value(trees, game, node, power, greed)
             else:
                 value = _max_value(trees, game, node)
-
-
-class _Search(NamedTuple):
-    model: Model
-    simulations: int
-    settings: SearchSettings
-    is_outcome: bool
-    name: str
-    is_first: bool
-
-    def run(self, roots: Positions) -> tuple[Floats, NDArray[np.int32]]:
-        nodes = (len(roots), self.simulations + 1)
-        edges = (*nodes, roots.rules.pits)
-        trees = Trees(
-            state=np.empty((*nodes, 5), np.int64),
-            link=np.empty((*nodes, 4), np.int32),
-            child=np.zeros(edges, np.int32),
-            visits=np.zeros(edges, np.int32),
-            prior=np.empty(edges, np.float32),
-            value=np.empty(edges, np.float32),
-            predicted=np.empty(nodes, np.float32),
-        )
-        trees.state[:, 0] = roots.packed.T
-        arrays, rules, by_mean = tuple(trees), roots.rules, self.settings.backup == "mean"
-        exploration, _, power, greed = map(float, self.settings[:4])
-        majority = (rules.total_seeds // 2 + 1) * self.is_outcome
-        self._expand(arrays, 0, roots)
-        for new in range(1, self.simulations + 1):
-            leaves = np.empty_like(roots.packed)  # New each time, as a model may keep them.
-            if _select(rules.packed, arrays, new, exploration, majority, leaves):
-                self._expand(arrays, new, positions_of(rules, leaves))
-            _back_up(arrays, new, by_mean, power, greed)
-        return trees.value[:, 0].copy(), trees.visits[:, 0].copy()
-
-    def _expand(self, arrays: Arrays, new: int, leaves: Positions) -> None:
-        try:
-            prediction = predict(self.model, leaves)
-        except Exception as error:
-            raise AgentError.at(self.name, leaves[0], error) from error
-        if self.is_first and not new and are_probabilities(prediction.logits):
-            warn_of_softmax(self.name)
-        # Half precision rounds an outcome of 1 up a little.
-        unit, limit = SEEDS_PER_OUTCOME, 1.01
-        if not self.is_outcome:
-            unit, limit = 1.0, float(leaves.rules.total_seeds + _OVERSHOOT)
-        temperature = float(self.settings.prior_temperature)
-        game = _expand(arrays, new, tuple(prediction), temperature, unit, limit)
-        if game >= 0:
-            legal = leaves.action_mask[game]
-            values = np.append(prediction.value[game], prediction.action_values[game, legal])
-            fault = self._fault(prediction.logits[game], values[~(np.abs(values) <= limit)])
-            raise AgentError(
-                f"agent {self.name!r} failed in {leaves[game]}: the model gave {fault}"
-            )
-
-    def _fault(self, logits: Floats, bad_values: Floats) -> str:
-        if not bad_values.size:
-            return f"logits that are NaN or not finite: {logits.tolist()}"
-        if np.isnan(bad_values).any():
-            return "NaN as a value"
-        if self.is_outcome:
-            return (
-                f"the value {bad_values[0]:g}, out of an outcome's range of -1 to 1; "
-                "for values in seeds, pass value='margin'"
-            )
-        return f"the value {bad_values[0]:g}, far out of the range of a margin in this game"
-
-
-def search(
-    positions: Positions,
-    model: Model,
-    simulations: int,
-    settings: SearchSettings,
-    value: ValueKind = "margin",
-    name: str = "search",
-    is_first: bool = False,
-) -> SearchResult:
-    """Search unfinished positions, with at most one call of `model` per simulation.
-
-    If this `is_first` of the model's searches, a softmax at its end gets a warning.
-    """
-    job = _Search(model, simulations, settings, value == "outcome", name, is_first)
-    at_once = max(1, _NODES_AT_ONCE // (simulations + 1))
-    parts = [job.run(positions[i : i + at_once]) for i in range(0, len(positions), at_once)]
-    values, visits = map(np.concatenate, zip(*parts, strict=True))
-    if settings.backup == "mean":
-        trust = _SEEDS_PER_LOG_VISIT * np.log(visits + 0.01)
-    else:
-        trust = _SEEDS_FOR_ALL_VISITS * visits / simulations
-    actions = (values + trust).argmax(axis=1)
-    return SearchResult(values / SEEDS_PER_OUTCOME if job.is_outcome else values, visits, actions)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 from kalah_agents.jobs.process import CtrlC, Lost, announce
 from kalah_agents.jobs.walk import FILES, code_digest
 from kalah_agents.jobs.workers import Workers
+from kalah_agents.loading.adapters import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.loading.spec import AgentLike, is_built_in, make_agent, path_spec
-from kalah_agents.models.travel import unpacked
+from kalah_agents.models.torch_model import unpacked
 from kalah_agents.players.agent import BOT_FAULTS, Agent, AgentError
-from kalah_agents.players.bots import CallableAgent
 from kalah_env import Rules, Usage, counting
 
 MAX_ENTRANTS = 200

@@ -83,7 +83,7 @@ class OpponentPool:
             frozen.module,
             draw_key(self._rng),
             self._rules,
-            normalize=frozen.statistics,
+            normalize=(frozen.statistics or False) if is_sb3(frozen.module) else None,
             temperature=self._temperature,
         )
         self._snapshots[agent] = frozen
