@@ -1,35 +1,26 @@
 """From a record's lines to its games. Text that could mean two games is never guessed at."""
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product, takewhile
 from typing import NamedTuple, cast
 
 from kalah_env.board import Board
 from kalah_env.checks import IllegalMoveError, one_of
 from kalah_env.files import check_version
-from kalah_env.notation.heading import (
-    FIRST_PLAYER,
-    NAME_KEYS,
-    commented_headers,
-    header_number,
-    named_rules,
-    starting_board,
-    with_first_player,
-)
-from kalah_env.notation.lines import Line, might_name_players, read_lines
+from kalah_env.notation import lines as heading
+from kalah_env.notation.lines import FIRST_PLAYER, NAME_KEYS, Line
 from kalah_env.notation.moves import (
     MOVE_WORD,
     NUMBERINGS,
     Numbering,
     Reading,
     describe,
-    move_numbers,
     readings,
     split_words,
 )
-from kalah_env.rules import Rules
+from kalah_env.rules import CAPTURES, MAX_PITS, Rules
 
 RECORD_VERSION = 1
 
@@ -48,57 +39,71 @@ class Game(NamedTuple):
         moves = [(line.number, line.text) for line in self.lines if line.kind == "moves"]
         return readings(moves, self.start, self.numbering)
 
-    def is_legal(self) -> bool:
-        """Whether there is a legal way to take the moves."""
-        return any(not reading.error for reading in self.readings())
+    def legal(self, rules: Rules | None = None) -> list[Reading]:
+        """The legal ways to take the moves, under the game's own rules or else under `rules`."""
+        start = self.start
+        if rules and (rules.pits, rules.seeds) == (start.rules.pits, start.rules.seeds):
+            start = Board.from_cells(start.cells, start.player, rules)
+        elif rules:
+            start = Board(rules).swapped() if start.player else Board(rules)
+        return [each for each in self._replace(start=start).readings() if not each.error]
 
     def actions(self) -> tuple[int, ...]:
         """The one legal way to take the moves."""
-        tried = self.readings()
-        legal = {reading.actions: reading for reading in reversed(tried) if not reading.error}
+        legal = {reading.actions: reading for reading in reversed(self.legal())}
         if len(legal) > 1:
             raise ValueError(_ambiguity(list(legal.values())[::-1], self.start.rules.pits))
         if not legal:
-            raise IllegalMoveError(self._failure(max(tried, key=lambda each: len(each.actions))))
+            raise IllegalMoveError(self._failure())
         (reading,) = legal.values()
-        self._warn_of_other_rules(reading)
+        if wrong := self._contradicted(reading):
+            raise ValueError(
+                f"the record says {wrong!r}, but its moves give '{reading.final.status()}' in "
+                f"{self.start.rules}. {self._rules_that_fit()}"
+            )
+        if not reading.final.is_over and any(r.final.is_over for r in self._if_standard()):
+            raise ValueError(
+                "these moves finish a game with standard capture, but not with empty capture; "
+                "add a line 'capture: standard' or 'capture: empty'"
+            )
         return reading.actions
 
-    def _with_standard_capture(self) -> list[Reading]:
-        if not self.rules_assumed:
-            return []
-        start = Board.parse(str(self.start), replace(self.start.rules, capture="standard"))
-        return [each for each in self._replace(start=start).readings() if not each.error]
+    def _if_standard(self) -> list[Reading]:
+        standard = replace(self.start.rules, capture="standard")
+        return self.legal(standard) if self.rules_assumed else []
 
-    def _failure(self, furthest: Reading) -> str:
-        message = furthest.error
+    def _failure(self) -> str:
+        furthest = max(self.readings(), key=lambda each: len(each.actions))
+        message, pits = furthest.error, self.start.rules.pits
         if furthest.numbering:
-            message += (
-                f", with the numbers read as {describe(furthest.numbering, self.start.rules.pits)}"
-            )
+            message += f", with the numbers read as {describe(furthest.numbering, pits)}"
             message += "" if self.numbering else "; no other numbering gets further"
-        if self._with_standard_capture():
+        if self._if_standard():
             message += ". The moves are legal with standard capture: add a line 'capture: standard'"
         elif len(_paragraphs(self.lines)) > 1:
             message += ". Nor are the parts between blank lines all legal as games of their own"
         return message
 
-    def _warn_of_other_rules(self, reading: Reading) -> None:
-        final = reading.final
-        results = [reading.result, *(line.text for line in self.lines if line.kind == "result")]
-        if final.is_over and (wrong := [text for text in results if _contradicts(text, final)]):
-            doubt = f"the record says {wrong[0]!r}, but its moves give '{final.status()}'"
-        elif not final.is_over and any(r.final.is_over for r in self._with_standard_capture()):
-            doubt = "these moves would finish a game with standard capture, but leave it unfinished"
-        else:
-            return
-        warnings.warn(f"{doubt} in {final.rules}; check the rules", stacklevel=5)
+    def _contradicted(self, reading: Reading) -> str:
+        """A stated result that the end of the game belies. An unfinished one may be given up."""
+        stated = [reading.result, *(line.text for line in self.lines if line.kind == "result")]
+        wrong = (text for text in stated if _contradicts(text, reading.final))
+        return next(wrong, "") if reading.final.is_over else ""
+
+    def _rules_that_fit(self) -> str:
+        others = [replace(self.start.rules, capture=capture) for capture in CAPTURES]
+        if "start" not in self.header:
+            others += [Rules(*r) for r in product(range(1, MAX_PITS + 1), range(1, 13), CAPTURES)]
+        for rules in others:
+            if any(r.final.is_over and not self._contradicted(r) for r in self.legal(rules)):
+                return f"The result fits {rules}: name those rules in the record"
+        return "No other rules fit it: correct the moves or the result"
 
 
 def read_games(text: str, rules: Rules | None, numbering: str | None) -> list[Game]:
     """The games of a text, at least one. `rules` and `numbering` hold where it names none."""
     games: list[Game] = []
-    for section in _sections(read_lines(text)):
+    for section in _sections(heading.read_lines(text)):
         game = _game(section, rules, numbering)
         usual = games and game.rules_assumed and game.start.cells == Board().cells
         if usual and games[-1].start.rules != game.start.rules:
@@ -121,21 +126,18 @@ def _sections(lines: Iterable[Line]) -> Iterator[list[Line]]:
     gap: list[Line] = []  # What has come since the last moves.
     last_number = 0
     for line in lines:
-        if line.kind == "title" and section and not any(each.kind != "comment" for each in gap):
+        if line.kind == "title" and section and all(each.kind == "comment" for each in gap):
             line = line._replace(kind="moves")  # Prose among moves is an error, not a heading.
         if section and not gap and line.kind == "comment" and FIRST_PLAYER.search(line.text):
             continue  # Right below moves, "# North to move" tells how that game stands.
-        is_heading = might_name_players(line) and any(each.kind != "comment" for each in gap)
         if line.kind != "moves":
             gap.append(line)
             continue
-        numbers = move_numbers(line.text)
+        numbers = _move_numbers(line.text)
         restarts = bool(numbers) and numbers[0] == 1 < last_number
-        kinds = [each.kind for each in gap]
-        if section and (is_heading or restarts or {"header", "title", "result"} & {*kinds}):
-            ending = kinds.index("result") + 1 if "result" in kinds else 0
-            if "header" in kinds[:ending]:  # That result stands in the next game's heading.
-                ending = 0
+        if section and (restarts or {"header", "title", "result"} & {each.kind for each in gap}):
+            below = takewhile(lambda each: each.kind not in ("header", "title"), gap)
+            ending = next((i for i, each in enumerate(below, 1) if each.kind == "result"), 0)
             yield section + gap[:ending]
             section, gap, last_number = [], gap[ending:], 0
         section += [*gap, line]
@@ -153,72 +155,39 @@ def _game(lines: list[Line], rules: Rules | None, numbering: str | None) -> Game
         if line.key and header.setdefault(line.key, line.text) != line.text:
             hint = "; write moves without the side's name" if line.key in NAME_KEYS else ""
             raise ValueError(f"the record has two different '{line.key}' lines{hint}")
-    check_version("this record", header_number("kalah-record", header, 1), RECORD_VERSION)
+    check_version("this record", heading.header_number("kalah-record", header, 1), RECORD_VERSION)
+    if "kalah-record" not in header:  # A saved record's names are names, whatever they look like.
+        for line in lines:
+            _check_name(line)
     moves = [line for line in lines if line.kind == "moves"]
     titles = [line for line in lines if line.kind == "title"]
     if titles and not moves and not header:
         readings([(titles[0].number, titles[0].text)], Board(), None)  # Names what is no move.
         raise ValueError("the record has a title but no moves")
-    above = [line for line in lines if not moves or line.number < moves[0].number]
-    comments = [line.text for line in above if line.kind == "comment"]
-    settings = named_rules(header, [line.text for line in titles], comments)
-    turn_texts = [line.text for line in above if line.kind == "title"]
-    if "start" not in header:
-        turn_texts += comments
-    header = commented_headers(comments) | header
-    start = starting_board(settings, header.get("start"), rules or Rules())
-    start = with_first_player(start, turn_texts, is_given="start" in header)
+    above = [line for line in lines if line.key or not moves or line.number < moves[0].number]
+    header = heading.settings_of(header, above + [line for line in titles if line not in above])
+    start = heading.starting_board(header, above, rules or Rules())
     named = {one_of("numbering", n, NUMBERINGS) for n in (numbering, header.get("numbering")) if n}
     if len(named) > 1:
         raise ValueError(f"the record's numbering is {header['numbering']}, not {numbering}")
     chosen = cast(Numbering | None, next(iter(named), None))
-    game = Game(lines, start, header, chosen, rules is None and "capture" not in settings)
-    if "kalah-record" in header:  # It was saved, so its names are names and its moves moves.
-        return game
-    return _without_players(_with_real_names(game))
+    return Game(lines, start, header, chosen, rules is None and "capture" not in header)
 
 
-def _with_real_names(game: Game) -> Game:
-    """Refuse `South: c f`, which may be a turn as well as a name."""
-    names = [line for line in game.lines if line.key in NAME_KEYS and split_words(line.text)]
-    like_moves = [
-        line
-        for line in names
-        if all(map(MOVE_WORD.fullmatch, split_words(line.text)))
-        and not re.fullmatch("[A-H][a-h]+", line.text)
-    ]
-    lines = [line._replace(kind="moves") if line in like_moves else line for line in game.lines]
-    for line in like_moves:
-        words = split_words(line.text)
-        is_spelt_out = len(words) > 1 and not any(word[1:].isalpha() for word in words)
-        turns = readings([(line.number, line.text)], game.start, game.numbering)
-        one_turn = [turn.letters for turn in turns if not turn.error and turn.letters.islower()]
-        could_open = line == names[0] and one_turn and line.text == line.text.lower()
-        if is_spelt_out or could_open or game._replace(lines=lines).is_legal():
-            raise ValueError(
-                f"line {line.number}: '{line.key}:' gives a player's name, but {line.text[:20]!r} "
-                "looks like moves. Write moves without the side's name; if it is a name, put a "
-                "line 'kalah-record: 1' above it"
-            )
-    return game
-
-
-def _without_players(game: Game) -> Game:
-    """Drop a title such as `Ed - Abe`, unless it could be the first moves."""
-    moves = [line for line in game.lines if line.kind == "moves"]
-    if len(moves) < 2:
-        return game
-    first = moves[0]
-    rest = game._replace(lines=[line for line in game.lines if line != first])
-    if might_name_players(first) and not game._replace(lines=[first]).is_legal():
-        return rest
-    is_pair = re.fullmatch(r"[a-h]{2,} [-–—] [a-h]{2,}", first.text, re.I)
-    if is_pair and not re.search("[-–—]", moves[1].text) and rest.is_legal():
+def _check_name(line: Line) -> None:
+    """Refuse `South: c f`, which may be a turn as well as a name. `Ed` is no turn."""
+    words = split_words(line.text) if line.key in NAME_KEYS else []
+    if words and all(map(MOVE_WORD.fullmatch, words)) and not re.match("[A-H][a-h]", line.text):
         raise ValueError(
-            f"line {first.number}: {first.text[:40]!r} may be the players or moves; start the "
-            "line with # if it is the players, and remove the dash if it is moves"
+            f"line {line.number}: '{line.key}:' gives a player's name, but {line.text[:20]!r} "
+            "looks like moves. Write moves without the side's name; if it is a name, put a "
+            "line 'kalah-record: 1' above it"
         )
-    return game
+
+
+def _move_numbers(line: str) -> list[int]:
+    """The numbers in a line that are written as in `1.` or `1)`."""
+    return [int(number) for number in re.findall(r"(?<![\w.-])(\d{1,4})[.):](?!\s*$)", line)]
 
 
 def _paragraphs(lines: list[Line]) -> list[list[Line]]:
@@ -226,7 +195,7 @@ def _paragraphs(lines: list[Line]) -> list[list[Line]]:
     after_blank = False
     for line in lines:
         if line.kind == "moves":
-            continues = move_numbers(line.text)[:1] > [1]
+            continues = _move_numbers(line.text)[:1] > [1]
             if after_blank and paragraphs[-1] and not continues:
                 paragraphs.append([])
             after_blank = False
@@ -241,13 +210,13 @@ def _parted_by_blank_lines(game: Game) -> list[Game]:
     paragraphs = _paragraphs(game.lines)
     parts = [game._replace(lines=lines) for lines in paragraphs]
     is_double_spaced = all(len(p) == 1 and len(p[0].text) == 1 for p in paragraphs[:-1])
-    if is_double_spaced or not all(part.is_legal() for part in parts):
+    if is_double_spaced or not all(part.legal() for part in parts):
         return [game]
     # Where case shows the side, a paragraph that opens with the wrong side's move is no new game.
     firsts = "".join(
         re.findall("[a-hA-H]|$", " ".join(split_words(p[0].text)))[0] for p in paragraphs
     )
-    return [game] if firsts not in (firsts.lower(), firsts.upper()) and game.is_legal() else parts
+    return [game] if firsts not in (firsts.lower(), firsts.upper()) and game.legal() else parts
 
 
 def _ambiguity(legal: list[Reading], pits: int) -> str:
@@ -269,7 +238,7 @@ def _ambiguity(legal: list[Reading], pits: int) -> str:
 
 
 def _contradicts(result: str, final: Board) -> bool:
-    text = re.sub(r"1[/\u2044]2|0\.5", "draw", result.lower())
+    text = re.sub(r"1/2|0\.5", "draw", result.lower())
     if score := re.search(r"(\d{1,3}) ?[-–:] ?(\d{1,3})", text):
         south, north = int(score[1]), int(score[2])
         if south + north == 1:

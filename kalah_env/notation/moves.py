@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kalah_env.board import Board
 from kalah_env.checks import IllegalMoveError
-from kalah_env.rules import LETTERS, SIDES
+from kalah_env.rules import SIDES
 
 Numbering = Literal["actions", "pits", "board", "cells"]
 NUMBERINGS: tuple[Numbering, ...] = ("actions", "pits", "board", "cells")
@@ -49,11 +49,6 @@ def describe(numbering: Numbering, pits: int) -> str:
         "cells": f"South 0-{pits - 1}, North {pits + 1}-{2 * pits}",
     }
     return f"{numbering} ({meanings[numbering]})"
-
-
-def move_numbers(line: str) -> list[int]:
-    """The numbers in a line that are written as in `1.` or `1)`."""
-    return [int(number) for number in re.findall(r"(?<![\w.-])(\d{1,4})[.):](?!\s*$)", line)]
 
 
 def readings(
@@ -154,7 +149,8 @@ def _play(words: list[Word], board: Board, numbering: Numbering | None) -> Readi
         for move in [word.text] if numbering in ("board", "cells") else word.text:
             try:
                 if numbering is None:
-                    action = board.action(move if has_sides else LETTERS[0].index(move.lower()))
+                    in_case = str.upper if board.player else str.lower
+                    action = board.action(move if has_sides else in_case(move))
                 elif board.player != mover and len(words) > 1:
                     raise IllegalMoveError("digits that run together must be one player's turn")
                 else:

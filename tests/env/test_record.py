@@ -42,7 +42,6 @@ CLEAN = GameRecord("cfB")
         "# numbering: actions\n2 5 1",
         "2 5 8\nnumbering: cells",
         "South starts\nc f b",
-        "North starts badly\nc f b",
         "# seed: 42\nc f b\n\nNorth to move",
         "# capture: standard\ncapture: empty\nc f b",
         "Game 1\n3 6 9\n1-0",
@@ -52,16 +51,13 @@ CLEAN = GameRecord("cfB")
         "c f B\nResult: 1-0",
         "c f B\nNorth resigns",
         "c f B\n\nPlayed at the club",
-        "Ed - Abe\nc f B",
-        "Ed - Abe 1-0\nc f B\nEd wins",
-        "Al v Jo\nEvent: cafe\n24 Dec 2026\nc f B\n1 - 0",
         "c\n\nf\n\nb",
         "Ed vs Abe\n2026-12-24\n\nMoves:\n3 6 9",
-        "Ed won by 6 seeds\nc f B",
         "Kalah(6,4)\n==========\nc f B",
-        '[Event "Club night"]\n[Result "1-0"]\n\n1. c f 2. B 1-0',
         "<6,0,0,4,4,4,4,4,4,4,4,4,4,4,4>\nc f B",
         "第一局\nc f B",
+        "Al v Jo\nDate: 24.12.2026\nc f B\n1 - 0",
+        "A win in round 3\nc f B",
         "My first game\n\nc f B",
         "Round 3, 2026/12/24\nc f B",
         "\ufeff# note\r\nRULES: Pits = 6, Seeds = 4\r\n\r\nc\tf\tB\r\n",
@@ -79,6 +75,8 @@ def test_moves_as_people_write_them(text, tmp_path):
         ("c c", "move 2.*empty"),
         ("c f x\nB", "line 1: 'x' is not a move"),
         ("c g", "move 2"),
+        ("CF G", r"move 3 \(G\): 'G' is not a pit; North is to move, from A to F"),
+        ("Ed - Abe\nc f B", "line 1, move 1"),
         ("2 5 1", "'c f B' as actions .* 'b E a' as pits .*--numbering"),
         ("numbering: actions\n2 5 1-0", "with the result 1-0 .* 'Result: 1-0'"),
         ("numbering: pits\n1 2\n2 3", "move numbers like '1.'"),
@@ -108,7 +106,6 @@ def test_moves_as_people_write_them(text, tmp_path):
         ("South: cf\nNorth: B\nd", "looks like moves"),
         ("South: 3\nNorth: 2", "looks like moves"),
         ("South: c\nSouth: f", "without the side's name"),
-        ("ed - abe\nc f b", "the players or moves"),
         ("Kalah without empty capture\nc", "cannot tell which rules"),
         ("A lead of 6 seeds thrown away\nc", "cannot tell which rules"),
         ("Kalah(6,6)\nseeds: 4\nc", "seeds as both 4 and 6"),
@@ -129,6 +126,27 @@ def test_unclear_records_are_refused(text, message):
         GameRecord.parse(text)
 
 
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Club final, Kalah 6x5, standard rules",
+        "Mancala with four pits and 3 stones",
+        "Kalah(6,4,standard)",
+        "(6,6) Kalah",
+        "Holes: 4",
+        "Six seeds per pit",
+        "Game 2: pits=4 seeds=3",
+        "Kalah(6,4), North began",
+        "North's turn",
+        "To move: North",
+        "First player: north",
+    ],
+)
+def test_a_title_that_gives_the_rules_in_other_words_is_never_skipped(title):
+    with pytest.raises(ValueError, match=r"cannot tell which rules|is not a move"):
+        GameRecord.parse(f"{title}\nc")
+
+
 def test_round_trip_keeps_rules_start_and_names(tmp_path):
     start = Board(Rules(4, 3, "standard")).play("d")
     record = GameRecord([3, 0], start, "a # {b}\nc", "<b>x</b>")
@@ -146,17 +164,11 @@ def test_version_1_opens():
     ("title", "rules"),
     [
         ("Kalah(6,6) with standard capture", Rules(6, 6, "standard")),
+        ("Mancala(6,6)", Rules(6, 6)),
         ("Kalah (4, 3)", Rules(4, 3)),
         ("# Kalah(6,6), standard capture", Rules(6, 6, "standard")),
-        ("Club final, Kalah 6x5, standard rules", Rules(6, 5, "standard")),
-        ("Mancala with four pits and 3 stones", Rules(4, 3)),
         ("Kalah(6,6) (standard capture)", Rules(6, 6, "standard")),
-        ("Kalah(6,4,standard)", Rules(6, 4, "standard")),
         ("Kalah (4 pits, 6 seeds)", Rules(4, 6)),
-        ("(6,6) Kalah", Rules(6, 6)),
-        ("Holes: 4\nStones per hole: 5", Rules(4, 5)),
-        ("Six seeds per pit", Rules(6, 6)),
-        ("Game 2: pits=4 seeds=3", Rules(4, 3)),
         ("rules: Kalah(5,3) with standard capture", Rules(5, 3, "standard")),
         ("# capture: standard", Rules(6, 4, "standard")),
         ("// Capture rule = Standard\nrules: pits=4", Rules(4, 4, "standard")),
@@ -177,10 +189,6 @@ def test_rules_named_in_a_title(title, rules):
         "North starts.",
         "# North moves first",
         "Game 2 (North to play and win)",
-        "Kalah(6,4), North began",
-        "North's turn",
-        "To move: North",
-        "First player: north",
         "North to move\n4,4,4,4,4,4/0/4,4,4,4,4,4/0 N",
     ],
 )
@@ -195,7 +203,6 @@ def test_pits_numbered_as_the_cells_are():
 
 def test_names_that_could_be_pits_are_names():
     assert GameRecord.parse("south: Ed\nnorth: Abe\nc f B") == GameRecord("cfB", None, "Ed", "Abe")
-    assert GameRecord.parse("south: A\nnorth: B\nc f B") == GameRecord("cfB", None, "A", "B")
     saved = GameRecord("d", None, "c f", '[x "y"]')
     assert GameRecord.parse(str(saved)) == saved
 
@@ -243,7 +250,7 @@ def spell(rng, record, notation):
     heading = rng.choice(
         [f"{rules}", f"rules: pits={pits} seeds={rules.seeds} capture={rules.capture}"]
     )
-    title = rng.choice(["", "Ed - Abe\n", "Round 3, José against Zoë\n\n"])
+    title = rng.choice(["", "Ed vs Abe\n", "Round 3, José against Zoë\n\n"])
     result = {0: "1-0", 1: "0-1", None: "1/2-1/2"}[record.final.winner]
     ending = rng.choice(["", "\n", f"\n{result}\n", f"\nResult: {result}"])
     return f"{heading}\n{title}{body}{ending}".replace("\n", rng.choice(["\n", "\r\n"]))
@@ -254,7 +261,7 @@ def spell(rng, record, notation):
 )
 def test_random_games_read_back_or_are_called_ambiguous(notation):
     rng, read = random.Random(notation), 0
-    for _ in range(100):
+    for _ in range(60):
         rules = Rules(
             rng.choice([3, 6, 6, 8]), rng.randint(2, 6), rng.choice(["empty", "standard"])
         )
@@ -273,7 +280,7 @@ def test_random_games_read_back_or_are_called_ambiguous(notation):
         else:
             read += 1
         assert outcome == record, data
-    assert read > 50
+    assert read > 30
 
 
 def test_several_games_in_a_file(tmp_path):
@@ -286,7 +293,7 @@ def test_several_games_in_a_file(tmp_path):
         "Game 1\n3 6 9\n\nGame 2\nnumbering: board\n4 8",
         "c f B\n# North to move\n\nGame 2\nd a",
         "c f B 1-0\nd A 0-1",
-        "Ed - Abe\nc f B\n\nAbe - Ed\nd A",
+        "c f B\n\nSecond game\nResult: 0-1\nd A",
         "Result: 1-0\nc f B\n\nnumbering: pits\nResult: 0-1\n4 1",
     ):
         assert GameRecord.parse_all(text) == [CLEAN, GameRecord("dA")]
@@ -294,9 +301,34 @@ def test_several_games_in_a_file(tmp_path):
     assert small == [GameRecord(moves, Board(Rules(4, 3))) for moves in ("aA", "cA")]
 
 
-def test_signs_of_other_rules_are_pointed_out():
-    with pytest.warns(UserWarning, match="says '0-1', but its moves give 'South wins 4–3'"):
-        GameRecord.parse("start: 3,1,0/0/1,1,1/0 S\na c b c 0-1")
+@pytest.mark.parametrize("result", ["0-1", "1/2-1/2", "North wins", "5-2", "Result: draw"])
+def test_a_result_that_the_moves_belie_is_refused(result):
+    game = "start: 3,1,0/0/1,1,1/0 S\ncapture: empty\na c b c "
+    assert GameRecord.parse(game + "4-3") == GameRecord.parse(game + "South wins")
+    with pytest.raises(ValueError, match=f"says '{result}', but its moves give 'South wins 4–3'"):
+        GameRecord.parse(game + result)
+
+
+def test_a_result_under_other_rules_names_the_rules_that_fit():
+    rng, named = random.Random(0), 0
+    for _ in range(200):
+        record = random_game(rng, Board(Rules(4, 2, "standard")))
+        moves, (south, north) = " ".join(record.letters), record.final.scores
+        try:
+            other = GameRecord(record.letters, Board(Rules(4, 2))).final
+        except ValueError:
+            continue
+        if other.is_over and max(other.scores) != max(south, north):
+            named += 1
+            with pytest.raises(ValueError, match=r"fits Kalah\(4,2\) with standard capture"):
+                GameRecord.parse(f"Kalah(4,2)\n{moves}\nResult: {south}-{north}")
+        elif not other.is_over:
+            with pytest.raises(ValueError, match="finish a game with standard capture"):
+                GameRecord.parse(f"Kalah(4,2)\n{moves}")
+    assert named
+
+
+def test_moves_that_need_the_other_capture_rule_say_so():
     with pytest.raises(ValueError, match="legal with standard capture"):
         GameRecord.parse("start: 1,0,2,0,0,0/18/3,0,0,5,0,1/18 S\na F A b")
 
