@@ -11,7 +11,18 @@ from typing import Any
 
 PathLike = str | os.PathLike[str]
 
-_WAITS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 1, 2)  # Seconds, for a file that is in use.
+_WAITS = (0.01, 0.1, 0.5, 1, 2)  # Seconds, for a file that is in use.
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Around code that writes to `path`: name that file in any error of the system's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None or not (error.filename is None or ".draft" in str(error.filename)):
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 @contextlib.contextmanager
@@ -21,26 +32,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.draft")
     try:
-        yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
-        _replace(draft, target)
+        with writing(target):
+            yield draft
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
+            for wait in _WAITS:  # Windows refuses while any program has the target open.
+                with contextlib.suppress(PermissionError):
+                    draft.replace(target)
+                    return
+                time.sleep(wait)
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _replace(draft: Path, target: Path) -> None:
-    """Windows refuses while any program has `target` open, which most do only for a moment."""
-    for wait in _WAITS:
-        with contextlib.suppress(PermissionError):
-            draft.replace(target)
-            return
-        time.sleep(wait)
-    kept = draft.replace(target.with_stem(f"{target.stem}.new-{uuid.uuid4().hex[:8]}"))
-    raise PermissionError(
-        f"cannot replace {target}: another program has it open, or it is protected. "
-        f"It is unchanged, and the new version is in {kept}"
-    )
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:
@@ -64,9 +67,8 @@ def check_size(path: PathLike, max_bytes: int) -> None:
 
 def read_text(path: PathLike, max_bytes: int) -> str:
     """The text of a UTF-8 file of at most `max_bytes`."""
-    check_size(path, max_bytes)
     with Path(path).open("rb") as file:
-        content = file.read(max_bytes + 1)  # A pipe has no size to check.
+        content = file.read(max_bytes + 1)
     if len(content) > max_bytes:
         raise ValueError(f"{path} is too long; the limit for such a file is {max_bytes:,} bytes")
     try:

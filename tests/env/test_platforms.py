@@ -1,5 +1,6 @@
 """The cache of compiled code, and Windows."""
 
+import errno
 import importlib
 import sys
 from pathlib import Path
@@ -152,12 +153,12 @@ def test_no_seed_is_lost_where_the_default_integer_has_32_bits():
 
 
 @pytest.mark.parametrize("refusals", [3, 99])
-def test_replacing_a_file_that_windows_holds_open_loses_nothing(tmp_path, monkeypatch, refusals):
+def test_replacing_a_file_that_windows_holds_open_waits_for_it(tmp_path, monkeypatch, refusals):
     target, replace, waits = tmp_path / "result.json", Path.replace, []
 
     def as_on_windows(source, destination):
         if destination == target and len(waits) < refusals:
-            raise PermissionError("[WinError 5] Access is denied")
+            raise PermissionError(errno.EACCES, "Access is denied", str(source))
         return replace(source, destination)
 
     target.write_text("old")
@@ -167,11 +168,17 @@ def test_replacing_a_file_that_windows_holds_open_loses_nothing(tmp_path, monkey
         files.write_atomically(target, "new")
         assert [path.read_text() for path in tmp_path.iterdir()] == ["new"]
         return
-    with pytest.raises(PermissionError, match="another program has it open") as failure:
+    with pytest.raises(PermissionError, match=r"denied: '.*\bresult.json'$"):
         files.write_atomically(target, "new")
-    files.remove_drafts(tmp_path)
-    kept = Path(str(failure.value).rpartition(" is in ")[2])
-    assert (target.read_text(), kept.read_text()) == ("old", "new")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_failed_write_names_its_file_and_leaves_the_old_one(tmp_path):
+    (target := tmp_path / "result.json").write_text("old")
+    with pytest.raises(OSError, match="No space left") as failure, files.replacing(target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert (failure.value.filename, failure.value.errno) == (str(target), errno.ENOSPC)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_recursive_kernels_run_from_the_cache(python):

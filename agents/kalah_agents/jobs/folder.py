@@ -20,6 +20,7 @@ from kalah_env.files import (
     remove_drafts,
     replacing,
     write_atomically,
+    writing,
 )
 from kalah_env.version import __version__
 
@@ -80,7 +81,7 @@ def write_json(path: Path, content: object) -> None:
 
 def append_rows(path: Path, rows: Iterable[Row]) -> None:
     """Add `rows` to the journal at `path`, a line each, and wait until they are on disk."""
-    with path.open("ab") as file:
+    with writing(path), path.open("ab") as file:
         file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
         file.flush()
         os.fsync(file.fileno())
