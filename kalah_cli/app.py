@@ -44,7 +44,7 @@ _GROUPS = {
         "dataset": ("tools:dataset", "Make solved positions to train on."),
         "suite": ("tools:suite", "Make solved positions to grade agents on."),
         "book": ("explore:book", "Solve the first moves of a game in advance."),
-        "speed": ("bench:bench", "Measure how fast the environments and searches run here."),
+        "speed": ("speed.runner:speed", "Measure how fast the environments and searches run here."),
     },
 }
 

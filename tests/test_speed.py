@@ -50,7 +50,7 @@ def test_openspiel_is_credited_with_as_many_steps_a_game_as_we_are():
     ours = steps(workloads.aec_play())  # Under OpenSpiel's capture rule, games are longer.
     assert 1 < steps(openspiel.state_loop(True)) / ours < 1.25
     assert 1 < steps(openspiel.rl_environment_play(True)) / ours < 1.25
-    assert 1 < steps(openspiel.rl_environment_learner()) / (ours / 2) < 1.25
+    assert 1 < steps(openspiel.rl_environment_play(True, one_seat=True)) / (ours / 2) < 1.25
 
 
 def test_both_sides_search_the_same_positions():
@@ -69,7 +69,8 @@ def test_the_command_reports_each_contest_beside_its_peer(kalah):
         ("Kalah-v0", "rl_environment,"),
         *[(name, "BatchEnv") for name in ("make_vec", "KalahVecEnv", "KalahVecEnv,")],
     ]
-    assert min(row["ratio"] for row in rows) > 0
+    for row in rows:
+        assert row["ratio"] == pytest.approx(row["per_second"] / row["peer_per_second"])
 
 
 def test_a_device_that_torch_cannot_use_is_named(kalah):
@@ -102,4 +103,4 @@ def test_one_command_measures_every_path_that_can_use_an_accelerator(kalah):
     rows = json.loads(output)["measurements"]
     names = ["TorchBatchEnv", "TorchBatchEnv", "selfplay", "TreeSearch", "pgx.Kalah"]
     assert [row["name"].split()[0] for row in rows] == names
-    assert min(row["per_second"] for row in rows) > 0
+    assert [row["peer"] for row in rows] == ["BatchEnv", "BatchEnv", "-", "-", "connect_four"]

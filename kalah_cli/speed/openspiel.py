@@ -18,8 +18,8 @@ _SOUTH_STORE, _NORTH_STORE = 7, 0
 def state_after(record: GameRecord) -> Any:
     """OpenSpiel's state at the end of a record."""
     state = GAME.new_initial_state()
-    for board, action in zip(record.boards, record.actions, strict=False):
-        state.apply_action(1 + action + 7 * board.player)
+    for action in record.to_openspiel():
+        state.apply_action(action)
     return state
 
 
@@ -40,40 +40,21 @@ def state_loop(arrays: bool) -> Workload:
     return run
 
 
-def rl_environment_play(arrays: bool) -> Workload:
-    """The sowings of one random game; `arrays` is as for `state_loop`."""
+def rl_environment_play(arrays: bool, one_seat: bool = False) -> Workload:
+    """The sowings of one random game, or of `one_seat` in it; `arrays` is as for `state_loop`."""
     env, rng = rl_environment.Environment(GAME), random.Random(0)
     actions = GAME.num_distinct_actions()
 
     def run() -> int:
-        step, steps = env.reset(), 0
+        step, steps, opponent = env.reset(), 0, rng.randrange(2) if one_seat else None
         while not step.last():
             seen = step.observations
-            legal = seen["legal_actions"][seen["current_player"]]
-            if arrays:
-                np.array(seen["info_state"][seen["current_player"]], np.float32)
+            mover = seen["current_player"]
+            legal = seen["legal_actions"][mover]
+            if arrays and mover != opponent:
+                np.array(seen["info_state"][mover], np.float32)
                 np.zeros(actions, np.bool_)[legal] = True
-            step = env.step([rng.choice(legal)])
-            steps += 1
-        return steps
-
-    return run
-
-
-def rl_environment_learner() -> Workload:
-    """A random learner's steps in one game against a random opponent, which needs no arrays."""
-    env, rng = rl_environment.Environment(GAME), random.Random(0)
-    actions = GAME.num_distinct_actions()
-
-    def run() -> int:
-        step, steps, seat = env.reset(), 0, rng.randrange(2)
-        while not step.last():
-            seen = step.observations
-            legal = seen["legal_actions"][seen["current_player"]]
-            if seen["current_player"] == seat:
-                np.array(seen["info_state"][seat], np.float32)
-                np.zeros(actions, np.bool_)[legal] = True
-                steps += 1
+            steps += mover != opponent
             step = env.step([rng.choice(legal)])
         return steps
 

@@ -1,4 +1,4 @@
-"""Timing the workloads and tabulating them."""
+"""The `speed` command: timing the workloads and tabulating them."""
 
 import importlib
 import os
@@ -6,15 +6,16 @@ import platform
 import statistics
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_cli.options import Json
 from kalah_cli.speed import accelerators
 from kalah_cli.speed import workloads as ours
 from kalah_cli.speed.workloads import Workload
+from kalah_env.checks import one_of, positive_number, whole_number
 from kalah_env.progress import progress_bar
 
 PARTS = ("envs", "learner", "search", "sizes", "solver", "torch", "jax", "accelerator")
@@ -67,20 +68,34 @@ def _rounded(rate: float) -> str:
     return f"{rate:,.{0 if rate >= 100 else 2}f}"
 
 
-def run_benchmark(parts: Sequence[str], repeats: int, seconds: float, device: str) -> Benchmark:
-    """Measure each of `parts` in `repeats` samples of `seconds`, with torch and JAX on `device`."""
+def speed(
+    *parts: str, repeats: int = 7, seconds: float = 0.3, device: str = "cpu", json: Json = False
+) -> Benchmark:
+    """Measure how fast the environments and searches run here, beside OpenSpiel and Pgx.
+
+    Args:
+        parts: What to measure: any of envs, learner, search, sizes, solver, torch, jax and
+            accelerator. The default is the first four. accelerator is all that can run on a GPU:
+            torch, jax, the selfplay trainer and TreeSearch.
+        repeats: How many samples to take. The table shows their median.
+        seconds: How long each sample lasts.
+        device: Where torch, jax and accelerator run: cpu, or a GPU such as cuda, cuda:1 or mps.
+    """
+    chosen = [one_of("part", part, PARTS) for part in parts or PARTS[:4]]
+    whole_number("repeats", repeats, 1, 1000)
+    seconds, device = positive_number("seconds", seconds), device.strip().lower()
     try:
         peers = importlib.import_module("kalah_cli.speed.openspiel")
     except ImportError:
         peers = None
     measurements = []
     with progress_bar("Measuring", None, unit=" measurements") as bar:
-        for part in parts:
+        for part in chosen:
             for contest in _contests(part, peers, device):
                 measurements.append(_measure(contest, repeats, seconds))
                 bar.update()
     machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    missing = "" if peers else ". To measure OpenSpiel too: pip install 'kalah-env[openspiel]'"
+    missing = "" if peers else ". To measure OpenSpiel too, install the extra 'openspiel'"
     return Benchmark(tuple(measurements), machine + missing)
 
 
@@ -95,16 +110,15 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
             aec = beside(f"rl_environment, {form}", "rl_environment_play", arrays)
             yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
     elif part == "learner":
-        peer = beside("rl_environment, arrays", "rl_environment_learner")
+        peer = beside("rl_environment, arrays", "rl_environment_play", True, True)
         yield Contest("Kalah-v0 learner steps", ours.gymnasium_learner(), *peer)
-        vectors = {
-            "make_vec": partial(ours.vector_learner, 4096),
-            "KalahVecEnv": partial(ours.sb3_learner, 4096, "empty"),
-            "KalahVecEnv, shared infos,": partial(ours.sb3_learner, 4096, "shared"),
-        }
-        for name, build in vectors.items():
-            name += " learner steps, 4,096 games"
-            yield Contest(name, build(), "BatchEnv steps", ours.batch_play(4096))
+        for name, play in (
+            ("make_vec", ours.vector_learner(4096)),
+            ("KalahVecEnv", ours.sb3_learner(4096, "empty")),
+            ("KalahVecEnv, shared infos,", ours.sb3_learner(4096, "shared")),
+        ):
+            batch = ours.batch_play(4096)
+            yield Contest(f"{name} learner steps, 4,096 games", play, "BatchEnv steps", batch)
     elif part == "search":
         minimax = ours.moves(f"minimax:depth={ours.SEARCH_DEPTH}")
         name = f"minimax depth {ours.SEARCH_DEPTH} moves"
@@ -121,11 +135,8 @@ def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
             limit = "writing the outputs", ours.write_outputs(games)
             yield Contest(f"BatchEnv steps, {games:,} games", ours.batch_play(games), *limit)
         for games in (65_536, 1 << 20):
-            name, play = (
-                f"BatchEnv steps, {games:,} games, 2 threads",
-                partial(ours.batch_play, games),
-            )
-            yield Contest(name, play(threads=2), "1 thread", play())
+            two, one = (ours.batch_play(games, threads) for threads in (2, 1))
+            yield Contest(f"BatchEnv steps, {games:,} games, 2 threads", two, "1 thread", one)
     else:
         yield from _device_contests(part, device)
 

@@ -2,12 +2,12 @@
 
 import random
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
 
-from kalah_agents.loading.spec import make_agent
+from kalah_agents import Solver, make_agent
 from kalah_env import BatchEnv, Board, GameRecord, Rules, kalah_v0
 
 Workload = Callable[[], int]
@@ -82,9 +82,7 @@ def gymnasium_learner() -> Workload:
 
 def vector_learner(games: int) -> Workload:
     """A random learner's step in each game of the Gymnasium vector environment."""
-    from kalah_env.envs.vector import KalahVectorEnv  # What `gymnasium.make_vec` returns.
-
-    envs = KalahVectorEnv(games, autoreset_mode="same-step")
+    envs: Any = gymnasium.make_vec("kalah_env:Kalah-v0", games)
     envs.reset(seed=0)
     return lambda: len(envs.step(envs.sample_actions())[1])
 
@@ -104,8 +102,6 @@ def solve_from_scratch(threads: int = 1, whole: bool = False) -> Workload:
 
     It finds the value alone, or with `whole` every move's value and a best line too.
     """
-    from kalah_agents.solver.solver import Solver
-
     keeps_table_open = Solver(progress=False)
 
     def run() -> int:
