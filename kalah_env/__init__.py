@@ -13,6 +13,9 @@ gymnasium.register(
     "Kalah-v0",
     entry_point="kalah_env.envs.single:KalahGymEnv",
     vector_entry_point="kalah_env.envs.vector:KalahVectorEnv",
+    # It checks its own input, and a wrapper would take `env.opponent = ...` without a word.
+    order_enforce=False,
+    disable_env_checker=True,
 )
 if hasattr(pettingzoo, "register"):  # Older releases have no registry.
     pettingzoo.register("aec", "kalah-v0", "kalah_env.kalah_v0:env")

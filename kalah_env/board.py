@@ -12,8 +12,7 @@ from kalah_env.checks import IllegalMoveError, whole_number
 from kalah_env.engine import sowing
 from kalah_env.engine.sowing import State
 from kalah_env.pictures.svg import draw_svg
-from kalah_env.pictures.text import draw_text
-from kalah_env.position_text import read_position
+from kalah_env.pictures.text import draw_text, read_position
 from kalah_env.rules import LETTERS, MAX_SEEDS, SIDES, Rules, rules_or_default
 from kalah_env.usage import TOTAL
 

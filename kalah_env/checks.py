@@ -2,17 +2,12 @@
 
 import contextlib
 import difflib
-import functools
-import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, TypeVar, cast
+from collections.abc import Collection, Iterable, Iterator
 
 MAX_SEED = 2**63 - 1
-
-Method = TypeVar("Method", bound=Callable[..., None])
 
 
 class IllegalMoveError(ValueError):
@@ -74,20 +69,3 @@ def needing_extra(extra: str) -> Iterator[None]:
             f"pip install '.[{extra}]'",
             name=error.name,
         ) from None
-
-
-def suggesting_settings(init: Method) -> Method:
-    """Make an `__init__` answer a misspelt keyword with the real ones."""
-    known = list(inspect.signature(init).parameters)[1:]
-
-    @functools.wraps(init)
-    def checked(self: object, /, *args: Any, **settings: Any) -> None:
-        for name in settings:
-            if name not in known:
-                raise TypeError(
-                    f"unknown setting {name!r}; choose from {', '.join(known)}."
-                    + suggestion(name, known)
-                )
-        init(self, *args, **settings)
-
-    return cast(Method, checked)

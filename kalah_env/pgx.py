@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kalah_env.board import Board
-from kalah_env.checks import needing_extra, suggesting_settings
+from kalah_env.checks import needing_extra
 from kalah_env.engine.elementwise import ArrayRules
-from kalah_env.envs.common import Reward, Scoring
+from kalah_env.envs.common import Reward, Scoring, refuse_opponent
 from kalah_env.files import PathLike, write_atomically
 from kalah_env.pictures.svg import draw_grid
 from kalah_env.positions import sowing_range
@@ -97,8 +97,8 @@ class Kalah(pgx.Env):  # type: ignore[misc]
     """
 
     id, version, num_players = "kalah", "v0", 2
+    opponent = property(fset=refuse_opponent)
 
-    @suggesting_settings
     def __init__(
         self,
         pits: int = 6,

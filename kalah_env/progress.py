@@ -16,21 +16,13 @@ _Bar.set_lock(threading.RLock())
 
 def progress_bar(label: str, total: float | None, show: bool = True, **options: Any) -> Any:
     """A tqdm bar up to `total` that appears, if `show`, only once the work turns out to be long."""
-    interval = 0.5 if is_watched() else 10  # A log file keeps every redrawing.
+    ipython = sys.modules.get("IPython")
+    in_notebook = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    interval = 0.5 if in_notebook or sys.stderr.isatty() else 10  # A log keeps every redrawing.
     options = {"delay": 1, "mininterval": interval} | options
-    if _in_notebook():
+    if in_notebook:
         options |= {"file": _CellLine(), "position": 0}
     return _Bar(desc=label, total=total, disable=not show, leave=False, **options)
-
-
-def is_watched() -> bool:
-    """Whether a bar would be drawn in a terminal or a notebook, rather than in a log."""
-    return _in_notebook() or sys.stderr.isatty()
-
-
-def _in_notebook() -> bool:
-    ipython = sys.modules.get("IPython")
-    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
 class _CellLine:

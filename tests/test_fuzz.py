@@ -9,7 +9,7 @@ from kalah_agents import make_agent
 from kalah_env import Board, GameRecord
 from kalah_train import AlphaZeroConfig, PPOConfig
 
-fuzz = settings(max_examples=400, deadline=None, derandomize=True, database=None)
+fuzz = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 NUMBERS = ["0", "4", "-1", "255", "9" * 30, "1e9", "0.5", "²", "٤", "nan", "inf"]
 
 

@@ -1,7 +1,9 @@
 """Many self-play games, stepped by one compiled call."""
 
 import functools
+import math
 import os
+import weakref
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import starmap
@@ -11,11 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from kalah_env.board import Board
-from kalah_env.checks import suggesting_settings, whole_number
+from kalah_env.checks import whole_number
 from kalah_env.engine import batch
 from kalah_env.engine.batch import Ints
-from kalah_env.envs.common import IllegalMove, Reward, Scoring, requested_board
-from kalah_env.envs.recycler import Recycler
+from kalah_env.envs.common import IllegalMove, Reward, Scoring, refuse_opponent, requested_board
 from kalah_env.positions import (
     MAX_GAMES,
     Positions,
@@ -35,6 +36,7 @@ Starts = Positions | Iterable[Board] | None
 
 _FLOAT, _BOOL, _BYTE, _INT = map(np.dtype, ("float32", "bool", "int8", "int64"))
 _MIN_GAMES_TO_RECYCLE = 100_000  # Below this, the allocator reuses memory by itself.
+_BUFFERS_REMEMBERED = 24
 _MIN_GAMES_PER_THREAD = 16_384  # Below this, waking a thread costs more than it saves.
 
 
@@ -73,7 +75,8 @@ class BatchEnv:
     ([1.0, 0.0], [0, 1])
     """
 
-    @suggesting_settings
+    opponent = property(fset=refuse_opponent)
+
     def __init__(
         self,
         num_envs: int,
@@ -89,7 +92,7 @@ class BatchEnv:
         self._scoring = Scoring(reward, illegal_move)
         wanted = whole_number("threads", threads, 1, 256)
         self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
-        self._empty: Any = Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
+        self._empty: Any = _Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
         self._rng = generator(None)
         self._games = batch.new_games(5, self._count)
         self._opening = sowing_range(opening_sowings)
@@ -202,6 +205,32 @@ class BatchEnv:
         pool = _thread_pool(os.getpid())
         helpers = [pool.submit(work, *args, *edges[i : i + 2]) for i in range(1, self._threads)]
         return [work(*args, *edges[:2]), *(helper.result() for helper in helpers)]
+
+
+class _Recycler:
+    """Like `np.empty`, but reuses the memory of earlier arrays once nothing refers to them.
+
+    The page faults of fresh memory would make a step of a million games twice as slow.
+    """
+
+    def __init__(self) -> None:
+        self._lent: list[tuple[memoryview, weakref.ref[NDArray[Any]]]] = []
+
+    def __call__(self, shape: int | tuple[int, ...], dtype: "np.dtype[Any]") -> NDArray[Any]:
+        size = dtype.itemsize * (shape if isinstance(shape, int) else math.prod(shape))
+        for index, (memory, borrower) in enumerate(self._lent):
+            if memory.nbytes == size and borrower() is None:
+                del self._lent[index]
+                break
+        else:
+            memory = np.empty(size, np.uint8).data
+        # Every view of the result keeps `owner` alive, so its death means that all are gone.
+        owner = np.frombuffer(memory, dtype)
+        self._lent = [*self._lent[-_BUFFERS_REMEMBERED:], (memory, weakref.ref(owner))]
+        return owner.reshape(shape)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Recycler, ()
 
 
 def _layout(count: int, pits: int) -> list[tuple[Any, Any]]:

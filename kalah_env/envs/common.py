@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from gymnasium import spaces
@@ -51,6 +51,12 @@ class Scoring:
                 "MaskableEvalCallback and evaluate_policy from sb3_contrib.common.maskable.",
                 stacklevel=3,
             )
+
+
+def refuse_opponent(env: object, opponent: object) -> NoReturn:
+    """The setter of every environment's `opponent`, as assigning to it would change nothing."""
+    way = "call set_opponent" if hasattr(env, "set_opponent") else "only Kalah-v0 has set_opponent"
+    raise AttributeError(f"opponent cannot be assigned; {way}")
 
 
 def cells_space(rules: Rules) -> Any:

@@ -8,22 +8,19 @@ import numpy as np
 from gymnasium.spaces import Discrete
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from kalah_env.checks import one_of, suggesting_settings
-from kalah_env.engine.batch import Bools, Floats, Ints
+from kalah_env.checks import one_of
+from kalah_env.engine.batch import Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
-from kalah_env.envs.settings import OF_THE_GAME, FixedSetting, fixed_settings, keep_settings
-from kalah_env.envs.single import KalahGymEnv, one_game
+from kalah_env.envs.single import KalahGymEnv, ManyGames
 from kalah_env.envs.versus import NO_GAMES, Versus
-from kalah_env.positions import Positions
 from kalah_env.rules import Rules
 
 _NOTHING: Any = MappingProxyType({})
 _OF_ONE_GAME = ("board", "seat", "opponent", "reset", "step", "render")
 
 
-@fixed_settings(*OF_THE_GAME, "seat", "infos")
-class KalahVecEnv(VecEnv):
+class KalahVecEnv(ManyGames, VecEnv):
     """Many `Kalah-v0` games for `MaskablePPO`. Observations have shape (num_envs, 2 * pits + 2).
 
     A game restarts in the step that ends it. Its info then holds `terminal_observation` and
@@ -43,7 +40,6 @@ class KalahVecEnv(VecEnv):
     ((8, 14), (8, 6))
     """
 
-    @suggesting_settings
     def __init__(
         self,
         num_envs: int,
@@ -66,26 +62,10 @@ class KalahVecEnv(VecEnv):
         self._versus = Versus(
             num_envs, self.rules, scoring, opponent, seat, opening_sowings, allow_pickle
         )
-        keep_settings(self, self.rules, seat=seat, infos=infos, **self._versus.settings)
         self._actions: Any = None
-        self._set_by_game: dict[str, dict[int, Any]] = {}
         spaces = common.cells_space(self.rules), Discrete(self.rules.pits)
         super().__init__(self._versus.count, *spaces)
         self.metadata = KalahGymEnv.metadata.copy()
-
-    @property
-    def positions(self) -> Positions:
-        """A copy of the games as they stand, for `agent.act_batch`."""
-        return self._versus.positions
-
-    @property
-    def opponent(self) -> Any:
-        """The first game's `opponent` setting. Assigning to it changes every game's."""
-        return self._versus.opponent(0)
-
-    @opponent.setter
-    def opponent(self, opponent: Any) -> None:
-        self._versus.set_opponent(opponent, self._versus.everyone)
 
     def set_opponent(
         self, opponent: Any, indices: VecEnvIndices = None, *, allow_pickle: bool = False
@@ -134,14 +114,6 @@ class KalahVecEnv(VecEnv):
         versus.restart(ended)
         return self._observe(ended), rewards, dones, infos
 
-    def action_masks(self) -> Bools:
-        """Each learner's non-empty pits, shape (num_envs, pits)."""
-        return self._versus.observe(self._versus.ended())[1]
-
-    def sample_actions(self) -> Ints:
-        """A uniformly random legal action for each game, from the seed given to `seed`."""
-        return self._versus.sample_actions()
-
     def get_images(self) -> list[Any]:
         """Each game's board as an image, if `render_mode` is "rgb_array"."""
         drawn = self.render_mode == "rgb_array"
@@ -168,29 +140,16 @@ class KalahVecEnv(VecEnv):
 
     def has_attr(self, attr_name: str) -> bool:
         """Whether `get_attr` finds this attribute for every game."""
-        set_in_all = len(self._set_by_game.get(attr_name, ())) == self.num_envs
-        return attr_name in _OF_ONE_GAME or set_in_all or hasattr(self, attr_name)
+        return attr_name in _OF_ONE_GAME or hasattr(self, attr_name)
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         """An attribute, such as "board" or "seat", of all games or of `indices`."""
-        which, own = self._which(indices).tolist(), self._set_by_game.get(attr_name, {})
-        if attr_name in _OF_ONE_GAME:
-            return [getattr(one_game(self._versus, i, self.render_mode), attr_name) for i in which]
-        return [own[game] if game in own else getattr(self, attr_name) for game in which]
+        which, is_own = self._which(indices).tolist(), attr_name in _OF_ONE_GAME
+        return [getattr(self._one_game(game) if is_own else self, attr_name) for game in which]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        """Set an attribute of this object, or one that `get_attr` finds for `indices` alone.
-
-        "opponent" takes effect as in `set_opponent`. The other settings cannot be changed.
-        """
-        if attr_name == "opponent":
-            self._versus.set_opponent(value, self._which(indices))
-        elif indices is None or isinstance(getattr(type(self), attr_name, None), FixedSetting):
-            setattr(self, attr_name, value)
-            self._set_by_game.pop(attr_name, None)
-        else:
-            values = dict.fromkeys(self._which(indices).tolist(), value)
-            self._set_by_game.setdefault(attr_name, {}).update(values)
+        """Set an attribute for all games. Settings cannot be changed, but see `set_opponent`."""
+        self._set(attr_name, value, for_all=indices is None)
 
     def env_is_wrapped(self, wrapper_class: Any, indices: VecEnvIndices = None) -> list[bool]:
         """False for each game, as none has a wrapper of its own."""

@@ -1,22 +1,20 @@
-"""`Kalah-v0`: one learner in one game, for Gymnasium."""
+"""`Kalah-v0`: one learner in one game, for Gymnasium; and what its vector forms share."""
 
+import inspect
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from kalah_env.board import Board, pit_number
-from kalah_env.checks import suggesting_settings
-from kalah_env.engine.batch import Bools, Bytes, Floats
+from kalah_env.engine.batch import Bools, Bytes, Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
-from kalah_env.envs.settings import OF_THE_GAME, fixed_settings, keep_settings, unchangeable
 from kalah_env.envs.versus import Versus
-from kalah_env.positions import draw_key
+from kalah_env.positions import Positions, draw_key
 from kalah_env.rules import Rules
 
 
-@fixed_settings(*OF_THE_GAME)
 class KalahGymEnv(gymnasium.Env[Floats, Any]):
     """A step is the learner's sowing and, unless it earned another, the opponent's whole turn.
 
@@ -44,7 +42,6 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
 
     metadata = {"render_modes": common.RENDER_MODES, "render_fps": 2}  # noqa: RUF012
 
-    @suggesting_settings
     def __init__(
         self,
         render_mode: RenderMode | None = None,
@@ -68,7 +65,6 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
     def _attach(self, versus: Versus, game: int, render_mode: str | None) -> None:
         self.render_mode = common.checked_render_mode(render_mode)
         self.rules = versus.rules
-        keep_settings(self, self.rules, **versus.settings)
         self._versus, self._game = versus, game
         self._which = np.array([game], np.int64)
         self._seeded_by: np.random.Generator | None = None
@@ -83,18 +79,8 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         """The learner's seat in this game: 0 is South, 1 is North."""
         return self._versus.seat_and_forfeit(self._game)[0]
 
-    @seat.setter
-    def seat(self, _: Seat) -> None:
-        raise unchangeable("seat")
-
-    @property
-    def opponent(self) -> Any:
-        """The `opponent` setting. Assigning to it is `set_opponent`."""
-        return self._versus.opponent(self._game)
-
-    @opponent.setter
-    def opponent(self, opponent: Any) -> None:
-        self._versus.set_opponent(opponent, self._which)
+    opponent = property(lambda env: env._versus.opponent(env._game), common.refuse_opponent)
+    """The `opponent` setting."""
 
     def set_opponent(self, opponent: Any, *, allow_pickle: bool = False) -> None:
         """Change the `opponent` setting. A game under way goes on against a new one."""
@@ -135,8 +121,39 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         return {"action_mask": mask, "seat": seat, "illegal_move": forfeited}
 
 
-def one_game(versus: Versus, game: int, render_mode: str | None) -> KalahGymEnv:
-    """A game of a vector environment, with the methods of a single one. It has no spaces."""
-    env = object.__new__(KalahGymEnv)
-    env._attach(versus, game, render_mode)
-    return env
+class ManyGames:
+    """What the vector forms of `Kalah-v0` have in common."""
+
+    _versus: Versus
+    render_mode: Any
+
+    opponent = property(lambda envs: envs._versus.opponent(0), common.refuse_opponent)
+    """The first game's `opponent` setting."""
+
+    @property
+    def positions(self) -> Positions:
+        """A copy of the games as they stand, for `agent.act_batch`."""
+        return self._versus.positions
+
+    def action_masks(self) -> Bools:
+        """Each learner's non-empty pits, shape (num_envs, pits). All false in an ended game."""
+        return self._versus.observe(self._versus.ended())[1]
+
+    def sample_actions(self) -> Ints:
+        """A uniformly random legal action for each game, from the environment's seed."""
+        return self._versus.sample_actions()
+
+    def _one_game(self, game: int) -> KalahGymEnv:
+        """One game, with the methods of a single environment. It has no spaces."""
+        env = object.__new__(KalahGymEnv)
+        env._attach(self._versus, game, self.render_mode)
+        return env
+
+    def _set(self, name: str, value: Any, for_all: bool) -> None:
+        """`set_attr`. The games share their attributes, and read their settings only once."""
+        is_setting = name == "rules" or name in inspect.signature(KalahGymEnv).parameters
+        if name not in ("opponent", "render_mode") and is_setting:
+            raise AttributeError(f"{name} cannot be changed; make a new environment")
+        if name != "opponent" and not for_all:
+            raise ValueError(f"{name} can only be set to one value for all games")
+        setattr(self, name, value)

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kalah_env.board import Board
-from kalah_env.checks import optional_seed, suggesting_settings, whole_number
+from kalah_env.checks import optional_seed, whole_number
 from kalah_env.engine.elementwise import ArrayRules
 from kalah_env.envs.batch import Starts, Step, game_flags, starting_positions
-from kalah_env.envs.common import Reward, Scoring
+from kalah_env.envs.common import Reward, Scoring, refuse_opponent
 from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range, used_starts
 from kalah_env.rules import Rules, rules_or_default
 from kalah_env.usage import count_sowings
@@ -46,8 +46,8 @@ class TorchBatchEnv:
 
     generator: torch.Generator
     """The source of random actions and openings on the device."""
+    opponent = property(fset=refuse_opponent)
 
-    @suggesting_settings
     def __init__(
         self,
         num_envs: int,

@@ -1,7 +1,6 @@
 """One learner against opponents, in one game or many: the core of every single-agent view."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,10 +60,9 @@ class Versus:
     ) -> None:
         self.count = whole_number("num_envs", count, 1, MAX_GAMES)
         self.rules, self._scoring, self._allow_pickle = rules, scoring, allow_pickle
-        self.settings = asdict(scoring) | {"opening_sowings": opening_sowings}
         self._setup = scoring.setup(rules, RANDOM, *sowing_range(opening_sowings))
         if not (isinstance(seat, str) and one_of("seat", seat, _SEATS) == "random"):
-            self._seat = seat_number(seat)
+            self._setup[engine.FIXED_SEAT] = seat_number(seat)
         self.everyone = np.arange(self.count, dtype=np.int64)
         self._games = batch.new_games(engine.ROWS, self.count)
         self._games[: PLAYER + 1].T[:] = Board(rules).packed
@@ -73,14 +71,6 @@ class Versus:
         self._ready = False
         self.seed(self.everyone, draw_key(generator(None)))
         self.set_opponent(opponent, self.everyone)
-
-    @property
-    def _seat(self) -> int:
-        return int(self._setup[engine.FIXED_SEAT])
-
-    @_seat.setter
-    def _seat(self, seat: int) -> None:
-        self._setup[engine.FIXED_SEAT] = seat
 
     @property
     def positions(self) -> Positions:
@@ -189,8 +179,6 @@ class Versus:
         pits, forfeits = checked_actions(
             self.rules, games, actions, allow_empty=allowed, count=count, ignored=idle
         )
-        if idle.size:
-            games[FORFEITED, idle] = 1  # One that was cut short must not be played on.
         count_sowings(engine.sow_all(self._setup, games, pits, self._scratch))
         if self._agents:
             self._answer()

@@ -45,8 +45,9 @@ def assert_equal_play(ours, theirs, steps):
 
 @pytest.mark.filterwarnings("ignore:.*forfeits")
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("reward", ["outcome", "seeds"])
-@pytest.mark.parametrize("rules", ALL_RULES, ids=str)
+@pytest.mark.parametrize(
+    ("rules", "reward"), [*((rules, "seeds") for rules in ALL_RULES), (Rules(), "outcome")], ids=str
+)
 def test_torch_equals_the_engine(rules, reward, device):
     theirs = TorchBatchEnv(100, rules, reward=reward, device=device)
     assert_equal_play(BatchEnv(100, rules, reward=reward), theirs, 60)

@@ -47,7 +47,7 @@ def test_torch_samples_the_luckiest_pit_so_that_seeded_games_stay_as_released(op
     env = TorchBatchEnv(500, opening_sowings=opening)
     step, luck = env.reset(seed=3), torch.Generator()
     for _ in range(40):
-        luck.set_state(env._rng.get_state())
+        luck.set_state(env.generator.get_state())
         actions = env.sample_actions()
         assert actions.equal((torch.rand(500, 6, generator=luck) + step.action_mask).argmax(1))
         step = env.step(actions)

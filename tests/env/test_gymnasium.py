@@ -10,7 +10,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common import env_checker
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecMonitor
 
-from kalah_env import BatchEnv, Board, KalahVecEnv, Rules, TorchBatchEnv, kalah_v0
+from kalah_env import Board, KalahVecEnv, Rules
 
 ID = "kalah_env:Kalah-v0"
 
@@ -112,23 +112,6 @@ def test_a_forfeit_spares_the_other_games():
 def test_bad_settings(settings, message):
     with pytest.raises(ValueError, match=message):
         gymnasium.make(ID, **settings).reset()
-
-
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda **settings: gymnasium.make(ID, **settings),
-        lambda **settings: gymnasium.make_vec(ID, 2, **settings),
-        lambda **settings: KalahVecEnv(2, **settings),
-        lambda **settings: BatchEnv(2, **settings),
-        lambda **settings: TorchBatchEnv(2, **settings),
-        kalah_v0.env,
-        kalah_v0.parallel_env,
-    ],
-)
-def test_a_misspelt_setting_gets_a_suggestion(build):
-    with pytest.raises(TypeError, match=r"unknown setting 'rewards'.*Did you mean 'reward'"):
-        build(rewards="seeds")
 
 
 def test_the_observation_space_keeps_the_rules_through_pickling():

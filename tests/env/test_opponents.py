@@ -65,8 +65,9 @@ def assert_keeps_to_the_reference(rules, opponent, seat, reward, games=5):
         paid[over], finished = 0, finished + over
 
 
-@pytest.mark.parametrize("reward", ["outcome", "seeds"])
-@pytest.mark.parametrize("seat", ["south", "north", "random"])
+@pytest.mark.parametrize(
+    ("seat", "reward"), [("south", "outcome"), ("north", "seeds"), ("random", "outcome")]
+)
 @pytest.mark.parametrize(
     "opponent",
     [

@@ -204,6 +204,6 @@ for name in ("pgx", "openspiel"):
 """)
     assert printed.splitlines() == [
         "[]",
-        "jax is not installed; run: pip install 'kalah-env[jax]'",
-        "pyspiel is not installed; run: pip install 'kalah-env[openspiel]'",
+        "jax is not installed; in your clone of kalah-env, run: pip install '.[jax]'",
+        "pyspiel is not installed; in your clone of kalah-env, run: pip install '.[openspiel]'",
     ]

@@ -1,10 +1,8 @@
-"""The engine in other processes and threads, and its compilation cache."""
+"""The engine in other processes and threads."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from kalah_env import BatchEnv
-from tests.reference import ROOT
 
 
 def test_importing_and_playing_loads_no_torch(python):
@@ -45,18 +43,3 @@ def test_separate_environments_in_threads():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(run, range(4))) == list(map(run, range(4)))
-
-
-def test_the_cache_notices_an_edit_to_a_callee_in_another_file(python, tmp_path):
-    shutil.copytree(ROOT / "kalah_env", tmp_path / "kalah_env", ignore=lambda *_: ["__pycache__"])
-    code = """
-import contextlib, io
-from kalah_env import Board, Positions
-with contextlib.redirect_stderr(io.StringIO()) as said:
-    print(Positions([Board()]).play([2])[0].scores[0], "compiling" in said.getvalue())
-"""
-    assert python(code) == "1 True"
-    assert python(code) == "1 False"
-    rules = tmp_path / "kalah_env" / "engine" / "sowing.py"
-    rules.write_text(rules.read_text().replace("stored = laps +", "stored = 7 + laps +"))
-    assert python(code) == "8 True"

@@ -10,22 +10,21 @@ import numpy as np
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, seed_test
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.vec_env import SubprocVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from kalah_agents import make_agent
-from kalah_env import Board, KalahVecEnv, kalah_v0
+from kalah_env import BatchEnv, Board, KalahVecEnv, TorchBatchEnv, kalah_v0
 from kalah_train import PPOConfig, ppo_env, ppo_settings, train
 
 NAME = "kalah_env:Kalah-v0"
 VIEWS = {
     "aec": kalah_v0.env,
     "parallel": kalah_v0.parallel_env,
-    "single": lambda **settings: gymnasium.make(NAME, **settings).unwrapped,
+    "single": lambda **settings: gymnasium.make(NAME, **settings),
     "vector": lambda **settings: gymnasium.make_vec(NAME, 2, **settings),
     "sb3": lambda **settings: KalahVecEnv(2, **settings),
 }
 WITH_OPPONENTS = ["single", "vector", "sb3"]
-FIRST_PIT_PLAYED = [4, 4, 4, 4, 4, 4, 0, 0, 5, 5, 5, 5, 4, 0]
 
 
 def first_pit(board):
@@ -65,33 +64,32 @@ def test_an_openings_lead_is_paid_and_a_given_board_gets_no_opening():
     assert env.board == Board()
 
 
-@pytest.mark.parametrize("view", WITH_OPPONENTS)
-def test_assigning_an_opponent_takes_effect(view):
-    env = VIEWS[view](seat="north", opponent="minimax:depth=6")
-    assert first_observation(env) != FIRST_PIT_PLAYED
-    env.opponent = first_pit
-    assert (first_observation(env), env.opponent) == (FIRST_PIT_PLAYED, first_pit)
+@pytest.mark.parametrize("view", [*VIEWS, "batch", "torch"])
+def test_assigning_an_opponent_names_the_way(view):
+    make = VIEWS.get(view) or partial(BatchEnv if view == "batch" else TorchBatchEnv, 2)
+    with pytest.raises(AttributeError, match="set_opponent"):
+        make().opponent = first_pit
 
 
-@pytest.mark.parametrize("view", ["vector", "sb3"])
-def test_set_attr_changes_the_opponent_and_refuses_a_fixed_setting(view):
-    env = VIEWS[view](seat="north", opponent="minimax:depth=6")
-    env.set_attr("opponent", first_pit)
-    assert first_observation(env) == FIRST_PIT_PLAYED
-    assert list(env.get_attr("opponent")) == [first_pit] * 2
+@pytest.mark.parametrize(
+    "make",
+    [
+        VIEWS["vector"],
+        VIEWS["sb3"],
+        partial(gymnasium.make_vec, NAME, 2, "sync"),
+        partial(DummyVecEnv, [VIEWS["single"]] * 2),
+    ],
+    ids=["vector", "sb3", "SyncVectorEnv", "DummyVecEnv"],
+)
+def test_set_attr_refuses_what_would_have_no_effect(make):
+    env = make()
+    with pytest.raises(AttributeError, match="call set_opponent"):
+        env.set_attr("opponent", first_pit)
+    with pytest.raises(AttributeError, match="seat"):
+        env.set_attr("seat", "south")
     env.set_attr("note", 7)
     assert list(env.get_attr("note")) == [7, 7]
-    with pytest.raises(AttributeError, match="make a new one with seat="):
-        env.set_attr("seat", "south")
-
-
-@pytest.mark.parametrize("view", VIEWS)
-@pytest.mark.parametrize(
-    ("name", "value"), [("pits", 4), ("reward", "seeds"), ("opening_sowings", 4)]
-)
-def test_assigning_another_setting_names_the_way(view, name, value):
-    with pytest.raises(AttributeError, match=f"make a new one with {name}="):
-        setattr(VIEWS[view](), name, value)
+    assert list(env.get_attr("opponent")) == ["random"] * 2
 
 
 def test_an_sb3_opponent_can_sample(model):
@@ -139,21 +137,3 @@ def test_a_zip_with_our_settings_holds_no_bytecode(tmp_path):
     pickled = b"".join(map(base64.b64decode, texts))
     assert b"FallingRate" in pickled
     assert b"CodeType" not in pickled
-
-
-@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
-def test_a_time_limit_is_as_in_gymnasiums_own(mode):
-    settings = {"max_episode_steps": 3, "opponent": first_pit, "seat": "south"}
-    mode = gymnasium.vector.AutoresetMode(mode)
-    ours = gymnasium.make_vec(NAME, 4, autoreset_mode=mode, **settings)
-    theirs = gymnasium.make_vec(NAME, 4, "sync", {"autoreset_mode": mode}, **settings)
-    seen, rng, cuts = ours.reset()[0], np.random.default_rng(0), 0
-    theirs.reset()
-    for _ in range(12):
-        actions = ((seen[:, :6] > 0) * rng.random((4, 6))).argmax(axis=1)
-        found, expected = ours.step(actions), theirs.step(actions)
-        np.testing.assert_equal(found[:4], expected[:4])
-        if "final_obs" in expected[4]:
-            np.testing.assert_equal(list(found[4]["final_obs"]), list(expected[4]["final_obs"]))
-        seen, cuts = found[0], cuts + found[3].sum()
-    assert cuts >= 12

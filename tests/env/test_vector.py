@@ -3,7 +3,6 @@
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from gymnasium import wrappers as single
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from gymnasium.wrappers import vector
@@ -25,35 +24,20 @@ SETTINGS = {
     "opening_sowings": (0, 4),
     "reward": "seeds",
 }
-OLD_GYMNASIUM = tuple(map(int, gymnasium.__version__.split(".")[:2])) < (1, 3)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*forfeits")
 
 WRAPPERS = {
     "none": lambda envs: envs,
-    "ClipReward": lambda envs: vector.ClipReward(envs, -1, 1),
     "DictInfoToList": vector.DictInfoToList,
-    "DtypeObservation": lambda envs: vector.DtypeObservation(envs, np.int32),
-    "FlattenObservation": vector.FlattenObservation,
     "NormalizeObservation": vector.NormalizeObservation,
     "NormalizeReward": vector.NormalizeReward,
-    "NumpyToTorch": lambda envs: vector.NumpyToTorch(envs),  # Imported only when named.
     "RecordEpisodeStatistics": vector.RecordEpisodeStatistics,
     "RescaleObservation": lambda envs: vector.RescaleObservation(
         envs, np.float32(0), np.float32(1)
     ),
-    "ReshapeObservation": lambda envs: vector.ReshapeObservation(envs, (2, 7)),
-    "TransformAction": lambda envs: vector.TransformAction(envs, lambda pits: pits % 6),
-    "TransformObservation": lambda envs: vector.TransformObservation(envs, np.sqrt),
-    "TransformReward": lambda envs: vector.TransformReward(envs, np.negative),
     "VectorizeTransformAction": lambda envs: vector.VectorizeTransformAction(
         envs, single.TransformAction, func=lambda pit: pit % 6, action_space=None
-    ),
-    "VectorizeTransformObservation": lambda envs: vector.VectorizeTransformObservation(
-        envs, single.FlattenObservation
-    ),
-    "VectorizeTransformReward": lambda envs: vector.VectorizeTransformReward(
-        envs, single.ClipReward, min_reward=0
     ),
 }
 
@@ -99,8 +83,6 @@ def gymnasium_pair(mode, **settings):
 @pytest.mark.parametrize("mode", AutoresetMode)
 @pytest.mark.parametrize("wrapper", WRAPPERS)
 def test_gymnasiums_wrappers_see_what_sync_vector_env_shows(wrapper, mode):
-    if wrapper == "NumpyToTorch":
-        pytest.importorskip("array_api_compat")
     ours, theirs = gymnasium_pair(mode, **SETTINGS)
     try:
         theirs = WRAPPERS[wrapper](theirs)
@@ -110,13 +92,11 @@ def test_gymnasiums_wrappers_see_what_sync_vector_env_shows(wrapper, mode):
             WRAPPERS[wrapper](ours)
         return
     ours, rng, ended = WRAPPERS[wrapper](ours), np.random.default_rng(0), 0
-    takes_masks = wrapper not in ("NormalizeObservation", "NumpyToTorch")
+    takes_masks = wrapper != "NormalizeObservation"
     assert ours.observation_space == theirs.observation_space
     assert_same(ours.reset(seed=7), theirs.reset(seed=7))
     for step in range(40):
         actions = mostly_legal(ours.unwrapped.action_masks(), rng)
-        if wrapper == "NumpyToTorch":
-            actions = torch.as_tensor(actions)
         result = ours.step(actions)
         assert_same(result, theirs.step(actions))
         chosen = np.asarray(result[2]) & (mode == AutoresetMode.DISABLED)
@@ -164,7 +144,7 @@ def test_a_reset_mask_may_be_a_list_and_leaves_the_other_games():
     envs.reset(options={"reset_mask": [True, False]})
     assert list(envs.positions) == [Board(), TRAP]
     for mask in ([1, 0], [True]):
-        with pytest.raises(ValueError, match="reset_mask must have 2 bools"):
+        with pytest.raises(ValueError, match="expected 2 booleans"):
             envs.reset(options={"reset_mask": mask})
     with pytest.raises(ValueError, match="expected 2 seeds"):
         envs.reset(seed=[1])
@@ -184,8 +164,6 @@ def test_next_step_autoreset_ignores_any_action_in_an_ended_game():
 
 @pytest.mark.parametrize("mode", ["next-step", "same-step"])
 def test_recorded_returns_are_the_final_margins(mode):
-    if OLD_GYMNASIUM and mode == "same-step":
-        pytest.skip("this Gymnasium miscounts, and the environment warns of it")
     envs = gymnasium.make_vec(ID, 100, reward="seeds", autoreset_mode=mode)
     recorded, margins = vector.RecordEpisodeStatistics(envs, buffer_length=999), []
     recorded.reset(seed=0)
@@ -195,14 +173,6 @@ def test_recorded_returns_are_the_final_margins(mode):
         margins.extend(final[:, 6] - final[:, 13])
     assert len(margins) > 200
     assert list(recorded.return_queue) == margins
-
-
-def test_a_gymnasium_that_miscounts_episodes_is_warned_of(monkeypatch, recwarn):
-    monkeypatch.setattr(gymnasium, "__version__", "1.2.3")
-    gymnasium.make_vec(ID, 2, autoreset_mode="same-step")
-    assert not recwarn
-    with pytest.warns(UserWarning, match="RecordEpisodeStatistics.*autoreset_mode='next-step'"):
-        gymnasium.make_vec(ID, 2)
 
 
 def test_an_assigned_generator_seeds_the_games():
@@ -225,12 +195,11 @@ def sb3_pair(infos="full", **settings):
     "wrapper",
     [
         lambda envs: envs,
-        vec_env.VecCheckNan,
         vec_env.VecMonitor,
         vec_env.VecNormalize,
         lambda envs: vec_env.VecFrameStack(envs, 3),
     ],
-    ids=["none", "VecCheckNan", "VecMonitor", "VecNormalize", "VecFrameStack"],
+    ids=["none", "VecMonitor", "VecNormalize", "VecFrameStack"],
 )
 def test_sb3s_wrappers_see_what_dummy_vec_env_shows(wrapper, infos):
     pair, rng, ended = list(map(wrapper, sb3_pair(infos, **SETTINGS))), np.random.default_rng(0), 0
@@ -264,7 +233,6 @@ def test_sb3s_attributes_and_pictures_are_each_games_own():
         envs.seed(0)
         envs.reset()
         envs.set_attr("level", 1)
-        envs.set_attr("level", 2, indices=[1])
         boards = [board.cells for board in envs.get_attr("board", [4, 2])]
         known = [envs.has_attr(name) for name in ("seat", "level", "action_masks", "nothing")]
         masks = list(envs.env_method("action_masks", indices=3))

@@ -10,6 +10,7 @@ from kalah_agents import Solver, Suite, make_agent
 from kalah_agents.models.encoding import encode
 from kalah_agents.models.network import Network
 from kalah_env import Board, Positions, Rules, counting
+from kalah_env.engine.versus import FIXED_SEAT
 from kalah_train import AlphaZeroConfig, PPOConfig, Soap, ppo_env, train
 from kalah_train.algorithms.alphazero import AlphaZero, Assignment, play
 from kalah_train.algorithms.ppo.recipe import RewardedGames
@@ -77,7 +78,7 @@ def test_searched_targets_approach_the_exact_values(start):
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
 def test_ppo_returns_are_the_learners_own_across_extra_turns(start):
     env = RewardedGames(PPOConfig(games=2, seed_reward=1, win_reward=100))
-    env._versus._seat = start.player
+    env._versus._setup[FIXED_SEAT] = start.player
     env.set_options({"board": start})
     env.reset()
     steps = [env.step(np.array([action] * 2)) for action in (4, 5, 3)]
