@@ -114,8 +114,8 @@ WRAPPINGS += [(inner, outer) for inner in list(AROUND_A_GAME)[1:] for outer in (
 def trained(inner, outer):
     """A model, and the function from our observations to those that it learnt from."""
     wrap = AROUND_A_GAME[inner]
-    env = DummyVecEnv([lambda: wrap(game())] * 2) if wrap else KalahVecEnv(2, opening_sowings=5)
-    wrapper, steps = env.envs[0] if wrap else None, []
+    env = DummyVecEnv([lambda: Monitor(wrap(game()))] * 2) if wrap else KalahVecEnv(2)
+    wrapper, steps = env.envs[0].env if wrap else None, []
     for layer in AROUND_ALL[outer]:
         steps.append(env := layer(env))
     model = MaskablePPO("MultiInputPolicy" if inner == "dict" else "MlpPolicy", env, **BRIEF).learn(

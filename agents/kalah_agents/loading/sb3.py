@@ -211,7 +211,7 @@ def _normalizers(env: Any) -> list[VecNormalize]:
 def _wrapper_names(env: Any) -> list[str]:
     """The games may be in other processes, but their text names them: <Monitor<Game<id>>>."""
     texts = env.env_method("__str__")
-    return [name for text in texts for name in re.findall(r"<(\w+)[< ]", text) or [text]]
+    return [name for text in texts for name in re.findall(r"<(\w+)(?=[< ])", text) or [text]]
 
 
 def _unknown(names: Any) -> list[str]:
