@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from kalah_agents.loading.spec import path_spec
+from kalah_agents.models.weights import LAST_WEIGHTS_FILE
 from kalah_cli import options
 from kalah_train import trainers
 from kalah_train.runs.config import RunConfig, item_kind, kind_of
@@ -48,6 +49,7 @@ def training_command(trainer: str) -> Callable[..., int]:
         out: Annotated[Path, Parameter(help="The run's folder.")],
         config: Annotated[Path | None, Parameter(help="TOML file of settings; flags win.")] = None,
         resume: Annotated[bool, Parameter(help="Continue the run in the folder.")] = False,
+        unchanged: options.Unchanged = False,
         keep_checkpoints: Annotated[bool, Parameter(help="Keep each graded policy.")] = False,
         exploitability_every: _Every = None,
         ray: options.Ray = None,
@@ -59,6 +61,7 @@ def training_command(trainer: str) -> Callable[..., int]:
             trainer,
             out,
             resume=resume,
+            unchanged=unchanged,
             ray=ray,
             keep_checkpoints=keep_checkpoints,
             exploitability_every=exploitability_every,
@@ -67,7 +70,10 @@ def training_command(trainer: str) -> Callable[..., int]:
         last = run.metrics[-1]
         how = "Interrupted after" if run.interrupted else "Trained for"
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")
-        print(f"Last validation: ladder score {last['ladder_score']:.2f}", end="")
+        print(
+            f"Validation at {last['steps']:,} steps: ladder score {last['ladder_score']:.2f}",
+            end="",
+        )
         print(f", blunder rate {last['blunder_rate']:.1%}" if "blunder_rate" in last else "")
         if "exploitability" in last:
             print(f"Exploitability: {last['exploitability']:.3f}")
@@ -77,8 +83,7 @@ def training_command(trainer: str) -> Callable[..., int]:
             print(f"Learning curves: {out / 'curve.png'}")
         consent = "" if trainer in trainers.CONFIGS else " --allow-pickle"
         print(f"Report card: kalah eval {_quoted(path_spec(out))}{consent}")
-        if path_spec(out) != str(out):
-            print(f"The bare name {out} means the built-in agent, not this run.")
+        print(f"The folder plays its best policy; {out / LAST_WEIGHTS_FILE} is its last.")
         return 130 if run.interrupted else 0
 
     *fixed, ray_flag, _ = inspect.signature(command).parameters.values()

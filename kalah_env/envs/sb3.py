@@ -114,6 +114,15 @@ class KalahVecEnv(ManyGames, VecEnv):
         versus.restart(ended)
         return self._observe(ended), rewards, dones, infos
 
+    def state_dict(self) -> dict[str, Any]:
+        """The games under way and the random numbers of their opponents, for a checkpoint."""
+        return self._versus.state_dict()
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on with the games in `state`. Set the same opponents first."""
+        self._versus.load_state_dict(state)
+        self._reset_seeds()
+
     def get_images(self) -> list[Any]:
         """Each game's board as an image, if `render_mode` is "rgb_array"."""
         drawn = self.render_mode == "rgb_array"

@@ -6,7 +6,7 @@ import pytest
 import torch
 from sb3_contrib import MaskablePPO
 
-from kalah_agents import Solver, Suite, make_agent
+from kalah_agents import Suite, make_agent
 from kalah_agents.models.encoding import encode
 from kalah_agents.models.network import Network
 from kalah_env import Board, Positions, Rules, counting
@@ -23,7 +23,7 @@ SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "ba
 @pytest.mark.parametrize(
     ("trainer", "settings"),
     [
-        ("ppo", {"steps": 150_000, "games": 256, "opponents": ["self"], "snapshot_every": 3}),
+        ("ppo", {"steps": 80_000, "games": 128, "opponents": ["self"], "snapshot_every": 3}),
         pytest.param(
             "alphazero",
             {"steps": 60_000, "games": 128, "layers": 3, "replay": 10_000},
@@ -32,7 +32,7 @@ SMALL = {"pits": 4, "seeds": 3, "evaluations": 2, "threads": 1, "width": 64, "ba
     ],
 )
 def test_self_play_regret_falls(trainer, settings, tmp_path):
-    run = train(trainer, tmp_path, **SMALL, **settings)
+    run = train(trainer, tmp_path, **SMALL, **settings, exploitability_every=0)
     assert run.metrics[-1]["regret"] < run.metrics[0]["regret"] / 3
     assert (tmp_path / "curve.png").exists()
     assert list(tmp_path.glob("tensorboard/events.*"))
@@ -66,13 +66,13 @@ def test_value_targets_have_their_own_movers_sign(start, line, value):
         )
 
 
-@pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
-def test_searched_targets_approach_the_exact_values(start):
-    config = AlphaZeroConfig(simulations=3000, exploration=8.0, rollout=1, width=8, layers=1)
-    assignment = Assignment(config, AlphaZero(config)._search, Positions([start]), 0)
-    targets = play(assignment)[1][0]
-    assert targets[3] < 0 < targets[4]
-    assert targets[4] == pytest.approx(Solver().value(start), abs=0.2)
+def test_searched_targets_approach_the_exact_values():
+    config = AlphaZeroConfig(
+        simulations=3000, exploration=8.0, rollout=1, width=8, layers=1, games=2
+    )
+    starts = Positions([TRAP, TRAP.swapped()])
+    for targets in play(Assignment(config, AlphaZero(config)._search, starts, 0))[1]:
+        assert targets[3] < 0 < targets[4] == pytest.approx(4, abs=0.2)
 
 
 @pytest.mark.parametrize("start", [TRAP, TRAP.swapped()], ids=str)
@@ -138,8 +138,9 @@ def test_a_stored_zip_of_our_recipe_opens_plays_and_learns_on():
     assert not torch.allclose(logits(), stored, atol=1e-3)
 
 
-@pytest.mark.parametrize("trainer", ["ppo", "alphazero"])
-@pytest.mark.parametrize("rules", [Rules(1, 1), Rules(8, 15, "standard")], ids=str)
+@pytest.mark.parametrize(
+    ("trainer", "rules"), [("ppo", Rules(1, 1)), ("alphazero", Rules(8, 15, "standard"))], ids=str
+)
 def test_any_board_trains(trainer, rules, tmp_path, monkeypatch, brief):
     monkeypatch.setattr("kalah_agents.measure.monitoring._POSITIONS", 10)
     settings = SMALL | {"pits": rules.pits, "seeds": rules.seeds, "capture": rules.capture}

@@ -38,6 +38,7 @@ from kalah_train import (
     GraderCallback,
     PPOConfig,
     RunConfig,
+    Soap,
     Trainer,
     ppo_env,
     ppo_settings,
@@ -45,13 +46,14 @@ from kalah_train import (
     setting,
     train,
 )
-from kalah_train.algorithms.soap import Soap
 from tests.reference import DATA, KALAH, ROOT
 from tests.train.test_runs import TINY, checkpoint
 
 SMALL = {"pits": 3, "seeds": 3, "threads": 1, "evaluations": 1}
 SMALL_FLAGS = [f"--{name}={value}" for name, value in SMALL.items()]
 EXAMPLES = {"dqn:DQN": 60_000, "transformer:TransformerZero": 30_000}
+
+pytestmark = pytest.mark.usefixtures("brief")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +166,7 @@ def test_a_trainer_that_could_not_be_resumed_or_opened_is_refused_at_once(
     [
         (5, r"must return \(steps"),
         ((5, {"loss": np.nan}), "diverged: loss is nan after 5 steps"),
+        ((5, {"sowings": 0}), "'sowings' is measured for you"),
         ((5, {"regret": 0}), "'regret' is measured for you"),
     ],
 )
@@ -247,7 +250,9 @@ def test_an_edited_config_is_named(run, message, kalah):
 def test_a_stored_run_of_a_users_trainer_opens_and_resumes(tmp_path):
     folder = shutil.copytree(DATA / "user-run-v3", tmp_path / "run")
     assert make_agent(folder).rules == Rules(3, 3)  # Opening checks its moves.
-    assert [row["steps"] for row in train(Drift, folder, resume=True, steps=40).metrics][-1] == 40
+    with pytest.raises(ValueError, match=r"cannot tell whether.*--unchanged"):
+        train(Drift, folder, resume=True, steps=40)
+    assert train(Drift, folder, resume=True, unchanged=True, steps=40).metrics[-1]["steps"] == 40
 
 
 class Mlp(torch.nn.Module):

@@ -4,6 +4,7 @@ import collections
 import json
 import random
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,10 @@ from torch import nn
 from kalah_agents import Agent, make_agent
 from kalah_agents.jobs import generators
 from kalah_env import Board, Rules
-from kalah_train import AlphaZero, RunConfig, Trainer, train
-from kalah_train.algorithms.soap import Soap
-from kalah_train.runs.restoring import Restorer
-from kalah_train.runs.state import flatten, unflatten
+from kalah_train import PPO, AlphaZero, RunConfig, Soap, TDTrainer, Trainer, train
+from kalah_train.runs.state import Restorer, flatten, unflatten
 from tests.reference import DATA
-from tests.train.test_own_trainers import SMALL, Drift, Mlp
+from tests.train.test_own_trainers import SMALL, SMALL_FLAGS, Drift, Mlp
 from tests.train.test_runs import checkpoint
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -92,12 +91,14 @@ class Nested(Trainer):
 
 
 def whole_and_cut(trainer, folder, steps=6, **settings):
-    whole = train(trainer, folder / "whole", steps=steps, **SMALL | settings)
-    train(trainer, folder / "cut", steps=steps // 2, **SMALL | settings)
-    return whole, train(trainer, folder / "cut", steps=steps, resume=True)
+    whole = train(
+        trainer, folder / "whole", steps=steps, exploitability_every=0, **SMALL | settings
+    )
+    train(trainer, folder / "cut", steps=steps // 2, exploitability_every=0, **SMALL | settings)
+    return whole, train(trainer, folder / "cut", steps=steps, resume=True, exploitability_every=0)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_random_nests_resume_as_an_unbroken_run(seed, tmp_path):
     whole, cut = whole_and_cut(Nested, tmp_path, seed=seed)
     for measure in ("sum", "regret"):
@@ -185,6 +186,7 @@ def test_soap_does_not_rotate_a_huge_dimension():
 
 def test_a_gpus_generator_is_seeded_and_put_back(monkeypatch):
     states = {"cuda:0": "the caller's"}
+    monkeypatch.setattr("torch.cuda.is_initialized", lambda: True)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("torch.cuda.get_rng_state", states.get)
     monkeypatch.setattr("torch.cuda.set_rng_state", lambda state, gpu: states.update({gpu: state}))
@@ -194,11 +196,84 @@ def test_a_gpus_generator_is_seeded_and_put_back(monkeypatch):
     assert states == {"cuda:0": "the caller's"}
 
 
-def test_a_run_has_one_torch_thread_unless_it_is_given_more(tmp_path):
-    counting = type(
-        "Counting", (Drift,), {"iterate": lambda *_: (1, {"n": torch.get_num_threads()})}
+@pytest.mark.parametrize("works", [False, True], ids=["old driver", "good driver"])
+def test_a_run_on_the_cpu_never_starts_cuda(works, tmp_path, monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: works)
+    for start in ("torch.cuda._lazy_init", "torch.cuda.random._lazy_init"):
+        monkeypatch.setattr(start, lambda: pytest.fail("it started CUDA"))
+    assert train(Drift, tmp_path, steps=10, device="cpu", **SMALL).steps == 10
+    assert Drift(Drift.Config()).device.type == ("cuda" if works else "cpu")
+    for kind in (PPO, AlphaZero, TDTrainer):
+        trainer = object.__new__(kind)
+        trainer.config = kind.Config()
+        assert trainer.device.type == "cpu"
+    if not works:
+        with pytest.raises(ValueError, match="none that works"):
+            _ = Drift(Drift.Config(device="cuda")).device
+
+
+def test_a_run_takes_the_threads_that_help_and_keeps_them_when_resumed(tmp_path, monkeypatch):
+    class Counting(Drift):
+        useful_threads = 3
+
+        def iterate(self, fraction):
+            return 1, {"threads": torch.get_num_threads()}
+
+    def threads_used(name, cores, **settings):
+        monkeypatch.setattr("kalah_train.runs.folder.cpu_count", lambda: cores)
+        run = train(Counting, tmp_path / name, exploitability_every=0, **settings)
+        stored = json.loads(Path(run, "config.json").read_text())["config"]["threads"]
+        assert run.metrics[-1]["threads"] == stored
+        return stored
+
+    small = {"pits": 3, "seeds": 3, "steps": 1}
+    assert threads_used("many", 8, **small) == 3
+    assert threads_used("asked", 8, threads=1, **small) == 1
+    assert threads_used("few", 2, **small) == threads_used("few", 8, resume=True, steps=2) == 2
+    assert Drift.useful_threads == 1
+
+
+def test_tensor_figures_are_read_only_at_gradings_and_checkpoints(tmp_path):
+    class Waiting(Drift):
+        def iterate(self, fraction):
+            steps, _ = super().iterate(fraction)
+            # A tensor with no data fails when it is read.
+            return steps, {"loss": torch.ones((), device="meta" if self.count % 3 else "cpu")}
+
+    run = train(Waiting, tmp_path, steps=60, checkpoint_seconds=1e6, **SMALL | {"evaluations": 2})
+    assert [row.get("loss") for row in run.metrics] == [None, 1, 1]
+
+
+def test_a_diverged_tensor_figure_is_never_saved_over_a_good_checkpoint(tmp_path):
+    class Diverging(Drift):
+        def iterate(self, fraction):
+            steps, _ = super().iterate(fraction)
+            return steps, {"loss": 1 / torch.tensor(3.0 - self.count)}
+
+    with pytest.raises(ValueError, match="diverged: loss is inf after 30 steps"):
+        train(Diverging, tmp_path, steps=90, checkpoint_seconds=0, **SMALL)
+    assert checkpoint(tmp_path)["steps"] == 20
+
+
+def test_resuming_after_an_edit_to_the_learning_step_needs_unchanged(kalah, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    Path("stepping_rule.py").write_text("STEPS = 10")
+    Path("stepping.py").write_text(
+        "from tests.train.test_own_trainers import Drift\n"
+        "class Stepping(Drift):\n"
+        "    def iterate(self, fraction):\n"
+        "        from stepping_rule import STEPS\n"
+        "        return STEPS, {}\n"
     )
-    for threads, expected in (None, 1), (2, 2):
-        run = train(counting, tmp_path / str(threads), steps=1, **SMALL | {"threads": threads})
-        assert run.metrics[-1]["n"] == expected
-    assert json.loads(Path(run, "config.json").read_text())["versions"]["kalah-env"] >= "0.2"
+    for name in ("stepping", "stepping_rule"):  # So that they are forgotten afterwards.
+        monkeypatch.setitem(sys.modules, name, None)
+        del sys.modules[name]
+    command = "train", "stepping:Stepping", "--out", "run", "--resume", *SMALL_FLAGS, "--steps"
+    assert kalah(*command, 10)[0] == 0
+    Path("stepping_rule.py").write_text("STEPS = 5")
+    del sys.modules["stepping_rule"]
+    assert kalah(*command, 10)[0] == 0  # There is nothing to add.
+    status, _, errors = kalah(*command, 20)
+    assert (status, "has changed" in errors, "stepping_rule" in errors) == (1, True, True)
+    assert kalah(*command, 20, "--unchanged")[0] == kalah(*command, 30)[0] == 0

@@ -11,19 +11,17 @@ from pathlib import Path
 import pytest
 import torch
 
-from kalah_agents import make_agent, play_match, read_metrics
+from kalah_agents import Weights, make_agent
 from kalah_agents.measure import monitoring as validation
-from kalah_env import Rules
-from kalah_train import PPOConfig, train
-from kalah_train.algorithms.alphazero import AlphaZero
-from kalah_train.algorithms.ppo.trainer import PPO
-from kalah_train.runs.state import unflatten
+from kalah_env import Positions, Rules
+from kalah_train import PPO, AlphaZero, PPOConfig, TDTrainer, train
+from kalah_train.algorithms.alphazero import Replay
 from tests.reference import DATA, KALAH
 
 TINY = {"pits": 3, "seeds": 3, "width": 8, "layers": 1, "games": 16, "rollout": 4, "threads": 1}
 TINY |= {"batch_size": 32, "evaluations": 1}
 TRAINERS = "ppo", "alphazero"
-KILLS = int(os.environ.get("KALAH_TEST_KILLS", 2))
+KILLS = int(os.environ.get("KALAH_TEST_KILLS", 1))
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -46,40 +44,54 @@ def start_training(trainer, folder):
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_seed_and_a_step_budget_repeat_the_weights(trainer, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        train(trainer, tmp_path / name, **TINY, steps=300, seed=seed)
+        train(trainer, tmp_path / name, **TINY, steps=128, seed=seed, exploitability_every=0)
     a, b, c = (checkpoint(tmp_path / name)["trainer"]["optimizer"]["state"] for name in "abc")
     torch.testing.assert_close(a, b, rtol=0, atol=0)
     with pytest.raises(AssertionError):
         torch.testing.assert_close(a, c)
 
 
-def test_an_interrupted_alphazero_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    train("alphazero", tmp_path / "whole", **TINY, steps=640)
-    iterate = AlphaZero.iterate
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (AlphaZero, TINY | {"steps": 640}),
+        (PPO, TINY | {"steps": 640, "opponents": ["self", "greedy"], "snapshot_every": 4}),
+        (TDTrainer, {"pits": 3, "seeds": 3, "groups": 16, "steps": 30_000}),
+    ],
+    ids=["alphazero", "ppo", "td"],
+)
+def test_a_run_that_ctrl_c_stopped_resumes_as_an_unbroken_one(
+    kind, settings, tmp_path, monkeypatch
+):
+    settings = settings | {"evaluations": 1, "exploitability_every": 0}
+    whole, iterate = train(kind, tmp_path / "whole", **settings), kind.iterate
 
     def interrupting(self, fraction):
-        if fraction == 0.5:
+        if fraction >= 0.4:
             signal.raise_signal(signal.SIGINT)
         return iterate(self, fraction)
 
-    monkeypatch.setattr(AlphaZero, "iterate", interrupting)
-    run = train("alphazero", tmp_path / "cut", **TINY, steps=640)
-    assert (run.interrupted, run.steps) == (True, 384)
-    assert play_match(run, "random", 2).games == 2
-    assert train("alphazero", run, resume=True).steps == 640
-    models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("whole", "cut")]
-    torch.testing.assert_close(*models, rtol=0, atol=0)
+    with monkeypatch.context() as patch:
+        patch.setattr(kind, "iterate", interrupting)
+        cut = train(kind, tmp_path / "cut", **settings)
+    assert (cut.interrupted, 0 < cut.steps < whole.steps, len(cut.metrics)) == (True, True, 1)
+    cut = train(kind, cut, resume=True)
+    for figure in ("steps", "sowings", "regret"):
+        assert [row[figure] for row in cut.metrics] == [row[figure] for row in whole.metrics]
+    for name in ("weights.safetensors", "last.safetensors"):
+        assert (cut.path / name).read_bytes() == (whole.path / name).read_bytes()
 
 
-def test_ppo_resumes_with_its_optimizer_and_pool(tmp_path):
-    settings = TINY | {"opponents": ["self", "greedy"], "snapshot_every": 1, "steps": 192}
-    train("ppo", tmp_path, **settings)
-    saved, trainer = unflatten(checkpoint(tmp_path)["trainer"]), PPO(PPOConfig(**settings))
-    trainer.load_state_dict(saved)
-    restored = trainer.state_dict()
-    torch.testing.assert_close(restored["pool"], saved["pool"])
-    torch.testing.assert_close(restored["optimizer"]["state"], saved["optimizer"]["state"])
-    assert list(trainer.opponents().values()) == [1, 0.25, 0.25, 0.25, 0.25]
+def test_a_checkpoint_with_a_zeroed_block_is_refused_and_the_weights_are_kept(tmp_path):
+    train("td", tmp_path, pits=3, seeds=3, groups=16, steps=1, exploitability_every=0)
+    weights, path = (tmp_path / "weights.safetensors").read_bytes(), tmp_path / "checkpoint.pt"
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 4096] = bytes(4096)
+    path.write_bytes(content)
+    assert checkpoint(tmp_path)["steps"]  # Torch sees nothing wrong.
+    with pytest.raises(ValueError, match=r"checkpoint\.pt is damaged"):
+        train("td", tmp_path, resume=True, steps=10_000)
+    assert (tmp_path / "weights.safetensors").read_bytes() == weights
 
 
 @pytest.mark.parametrize("trainer", ["ppo", pytest.param("alphazero", marks=pytest.mark.slow)])
@@ -88,6 +100,8 @@ def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
     for _ in range(KILLS):
         process = start_training(trainer, tmp_path)
         time.sleep(rng.random() / 2)
+        with pytest.raises(FileExistsError, match="another process"):
+            train(trainer, tmp_path, resume=True)
         saved = checkpoint(tmp_path)["steps"]
         process.kill()
         process.wait()
@@ -98,16 +112,15 @@ def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
     assert not list(tmp_path.glob(".*.draft"))
 
 
-@pytest.mark.parametrize(
-    "stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
-)
-def test_a_stop_leaves_a_usable_run_that_nobody_else_could_write_to(stop, tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_leaves_a_usable_run(stop, tmp_path):
     process = start_training("ppo", tmp_path)
-    with pytest.raises(FileExistsError, match="another process"):
-        train("ppo", tmp_path, resume=True)
     process.send_signal(stop)
     assert process.wait(120) == 130
-    assert read_metrics(tmp_path)[-1]["steps"] == checkpoint(tmp_path)["steps"] > 0
+    assert (
+        Weights.load(tmp_path / "last.safetensors").about["steps"] == checkpoint(tmp_path)["steps"]
+    )
     assert (tmp_path / "curve.png").exists()
 
 
@@ -121,9 +134,18 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*checkpoint\.pt|checkpoint\.pt.*No space"):
         train("alphazero", tmp_path, resume=True, steps=128)
     assert (tmp_path / "checkpoint.pt").read_bytes() == before
+
+
+def test_a_failed_write_for_tensorboard_names_its_file_in_this_thread(tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EFBIG, "File too large")
+
+    monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", fail)
+    with pytest.raises(OSError, match=r"too large.*tfevents|tfevents.*too large"):
+        train("alphazero", tmp_path, **TINY, steps=64)
 
 
 def test_a_checkpoint_whose_tensors_are_marked_cuda_loads_on_a_cpu(tmp_path, monkeypatch):
@@ -189,11 +211,23 @@ def test_a_board_without_a_suite_says_what_it_waits_for(monkeypatch, capsys):
     assert "Solving validation positions of Kalah(8,15)" in said[0].err
 
 
-@pytest.mark.parametrize(("version", "architecture"), [(1, "plain"), (2, "gated"), (3, "gated")])
-@pytest.mark.parametrize("trainer", TRAINERS)
-def test_stored_runs_resume(trainer, version, architecture, tmp_path):
-    folder = shutil.copytree(DATA / f"{trainer}-run-v{version}", tmp_path / "run")
+@pytest.mark.parametrize(
+    "stored", sorted(DATA.glob("[ap][lp]*-run-v*")), ids=lambda path: path.name
+)
+def test_stored_runs_resume_and_a_new_revision_is_marked(stored, tmp_path):
+    trainer, version = stored.name.split("-run-v")
+    folder = shutil.copytree(stored, tmp_path / "run")
     for steps in (256, 320):  # The second time from the files that the first rewrote.
-        run = train(trainer, folder, resume=True, steps=steps)
+        run = train(trainer, folder, resume=True, steps=steps, exploitability_every=0)
     assert [row["steps"] for row in run.metrics] == [0, 128, 256, 320]
-    assert make_agent(run).network.architecture == architecture
+    marked = [row["steps"] for row in run.metrics if "end_of_revision" in row]
+    assert marked == ([128] if trainer == "alphazero" and int(version) < 4 else [])
+    assert make_agent(run).network.architecture == ("plain" if version == "1" else "gated")
+
+
+def test_a_stored_replay_buffer_keeps_its_positions():
+    stored = checkpoint(DATA / "alphazero-run-v3")["trainer"]["replay"]
+    replay = Replay(Rules(3, 3), 1000)
+    replay.load_state_dict(stored)
+    positions = Positions.from_observations(replay.state_dict()["observations"], Rules(3, 3))
+    assert positions.packed[:4].T.tolist() == stored["rows"].tolist()

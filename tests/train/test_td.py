@@ -128,7 +128,7 @@ def test_extreme_boards_train(rules):
     assert trainer.weights().tensors["entries"].any()
 
 
-def test_a_small_game_is_learnt_and_proved(tmp_path):
+def test_a_small_game_is_learnt_and_proved(tmp_path, brief):
     run = train(TDTrainer, tmp_path, pits=4, seeds=2, groups=16, steps=300_000, evaluations=1)
     learnt = table_agent(Weights.load(run.path / "weights.safetensors"))
     untrained = TableAgent(random_network(learnt.rules, 0))
@@ -151,7 +151,7 @@ def test_bad_settings_and_tables_are_refused():
             call()
 
 
-def test_stored_tables_open_and_resume(tmp_path):
+def test_stored_tables_open_and_resume(tmp_path, brief):
     agent = table_agent(Weights.load(DATA / "td-run-v3" / "weights.safetensors"))
     assert agent.network.values(Positions([Board(agent.rules)])).tolist() == [2.0625]
     folder = shutil.copytree(DATA / "td-run-v3", tmp_path / "run")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from kalah_agents import Estimate, exploitability, make_agent, plot_learning_curves, read_metrics
 from kalah_agents.tournament.ratings import sure_cycles
@@ -55,6 +56,18 @@ def test_a_run_on_a_small_board_logs_its_exploitability_and_learns_the_same(tmp_
     with pytest.raises(ValueError, match="exploitability_every"):
         train(Drift, tmp_path / "c", exploitability_every=-1, **THRICE)
     assert not (tmp_path / "c").exists()
+
+
+def test_tensorboard_reads_each_grading_once_though_work_was_lost(tmp_path):
+    train(Drift, tmp_path, **SMALL, steps=10)
+    early = (tmp_path / "checkpoint.pt").read_bytes()
+    train(Drift, tmp_path, resume=True, steps=20)
+    (tmp_path / "checkpoint.pt").write_bytes(early)
+    run = train(Drift, tmp_path, resume=True, steps=30)
+    events = EventAccumulator(str(tmp_path / "tensorboard")).Reload()
+    regrets = {event.step: event.value for event in events.Scalars("validation/regret")}
+    assert regrets == pytest.approx({row["steps"]: row["regret"] for row in run.metrics})
+    assert [event.step for event in events.Scalars("train/size")] == [10, 30]
 
 
 def test_only_sure_cycles_are_named():

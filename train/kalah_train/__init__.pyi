@@ -16,8 +16,8 @@ from .pieces.layers import KalahNetwork, export_network, hidden_layers, model_ou
 from .pieces.pool import OpponentPool
 from .pieces.returns import advantages
 from .pieces.tables import TableLearner
-from .runs.checkpoints import kept_checkpoints, play_checkpoints
 from .runs.config import RunConfig, setting
+from .runs.folder import kept_checkpoints, play_checkpoints
 from .runs.loop import Run
 from .runs.trainer import Trainer
 from .sweep.jobs import run_sweep

@@ -43,6 +43,7 @@ def train(
     config: RunConfig | None = None,
     *,
     resume: bool = False,
+    unchanged: bool = False,
     ray: str | None = None,
     progress: bool = True,
     callback: Callback | None = None,
@@ -57,6 +58,7 @@ def train(
         out: The run's folder. An existing run is never overwritten.
         config: The trainer's `Config`.
         resume: Continue the run in `out` with its own settings, or a new total budget.
+        unchanged: Resume although your trainer's code was edited, or cannot be checked.
         ray: The address of a Ray cluster, for selfplay, alphazero or your own trainer.
         progress: Show progress.
         callback: Called at each grading with its figures and the policy as an agent, to log them
@@ -73,4 +75,4 @@ def train(
     kind = trainer_class(trainer)
     settled = settle_config(kind, out, config, settings, resume)
     watching = Watching(progress, callback, keep_checkpoints, exploitability_every)
-    return run_training(kind, settled, out, resume, ray, watching, Meter())
+    return run_training(kind, settled, out, resume, ray, watching, Meter(), unchanged)

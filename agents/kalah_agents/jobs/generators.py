@@ -10,11 +10,13 @@ import numpy as np
 
 
 def seed_generators(seed: int) -> None:
-    """Seed them all. Torch, if it is loaded, seeds every device."""
+    """Seed them all: torch's if it is loaded, on the CPU and on each GPU in use."""
     random.seed(seed)
     np.random.seed(seed % (1 << 32))
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
+        for kind in set(_gpus(torch).values()):
+            getattr(kind, "manual_seed_all", kind.manual_seed)(seed)
 
 
 def generator_states() -> dict[str, Any]:
@@ -50,5 +52,6 @@ def seeded_generators(seed: int) -> Iterator[None]:
 
 
 def _gpus(torch: Any) -> dict[str, Any]:
-    kinds = {name: getattr(torch, name) for name in ("cuda", "mps")}
+    """CUDA counts only once it has started: asking would start it, or fail on an old driver."""
+    kinds = {"mps": torch.mps} | ({"cuda": torch.cuda} if torch.cuda.is_initialized() else {})
     return {f"{name}:{i}": kind for name, kind in kinds.items() for i in range(kind.device_count())}

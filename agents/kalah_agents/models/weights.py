@@ -19,6 +19,7 @@ from kalah_env.usage import count_oracle
 
 WEIGHTS_VERSION = 3
 WEIGHTS_FILE = "weights.safetensors"
+LAST_WEIGHTS_FILE = "last.safetensors"
 MAX_WEIGHTS_BYTES = 1 << 30
 
 NETWORK, NTUPLE, USER = "network", "ntuple", "user"

@@ -24,7 +24,10 @@ from kalah_agents.statistics import interquartile_mean
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike, read_text, write_atomically
 
+_UPRIGHT = {"rotation": 90, "ha": "right", "va": "top", "color": "grey"}
 METRICS_FILE = "metrics.jsonl"
+REVISED_AFTER = "end_of_revision"
+"""In a run's metrics, it marks the last grading before its trainer's revision changed."""
 CURVES = {
     "ladder_score": "Score against minimax (depths 2, 4, 6)",
     "regret": "Regret, seeds a move",
@@ -222,6 +225,9 @@ def draw_curves(panel: Any, part: Curves, measure: str) -> None:
         middle, low, high = np.reshape(list(map(interquartile_mean, runs)), (-1, 3)).T
         colour, dashes = part.style(name)
         panel.plot(grid, middle, color=colour, linestyle=dashes, linewidth=2)
+        for at in {r[x] for log in logs for r in log if {x, REVISED_AFTER} <= r.keys()}:
+            panel.axvline(at, color="grey", linestyle="dotted")
+            panel.text(at, 1, "new revision ", transform=panel.get_xaxis_transform(), **_UPRIGHT)
         if len(curves) > 1:  # Where all runs agree, the band closes.
             ends = (np.where(np.isfinite(end), end, middle) for end in (low, high))
             bands.append((colour, grid, *ends))

@@ -17,8 +17,7 @@ from kalah_train.benchmark.classes import entrants
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, HANDED_IN, Entry
 from kalah_train.benchmark.grading import answers_of
 from kalah_train.benchmark.tasks import Task
-from kalah_train.runs.config import RunConfig
-from kalah_train.runs.settings import continued, is_same_trainer, stored_config
+from kalah_train.runs.config import RunConfig, continued, is_same_trainer, stored_config
 from kalah_train.study.plan import FIRST_SETTINGS, origin_of, refuse_other_origin, settings_of
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ from kalah_train.benchmark.explanation import meanings, what_was_run
 from kalah_train.benchmark.ranking import rivals
 from kalah_train.benchmark.tables import CLASS_WORDS, HEADLINES, MEASURES
 from kalah_train.benchmark.tasks import Task
-from kalah_train.runs.settings import is_same_trainer
+from kalah_train.runs.config import is_same_trainer
 from kalah_train.study.summary import Estimates, charted, listed, plain, write_report
 
 

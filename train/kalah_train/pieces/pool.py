@@ -48,6 +48,9 @@ class OpponentPool:
     [0.04, 0.96]
     """
 
+    learner: Any
+    """What `snapshot` copies. Set it anew if you reload your model."""
+
     def __init__(
         self,
         learner: Any,
@@ -57,16 +60,15 @@ class OpponentPool:
         temperature: float = 1.0,
         seed: Seed = None,
     ) -> None:
-        self._learner = learner
-        self._module = getattr(learner, "policy", learner) if is_sb3(learner) else learner
-        if not isinstance(self._module, nn.Module):
+        self.learner = learner
+        if not (is_sb3(learner) or isinstance(learner, nn.Module)):
             raise TypeError(
                 f"a pool copies a torch module or an SB3 model, not a {type(learner).__name__}; "
                 "give it the model itself"
             )
         self._size = whole_number("size", size, 1, MAX_POOL_SIZE)
         self._draw, self._temperature = one_of("draw", draw, DRAWS), temperature
-        self._rules = make_agent(learner, temperature=temperature).rules
+        make_agent(learner, temperature=temperature)  # What cannot play is refused now.
         self._rng = generator(seed)
         self._snapshots: dict[Agent, _Snapshot] = {}
 
@@ -75,14 +77,17 @@ class OpponentPool:
 
     def snapshot(self) -> Agent:
         """Add a frozen copy of the learner as it is now, and return it."""
+        learner = self.learner
+        rules = make_agent(learner).rules  # It also checks what an SB3 model observes by now.
         if len(self) == self._size:
             del self._snapshots[next(iter(self._snapshots))]
-        statistics = getattr(self._learner, "get_vec_normalize_env", lambda: None)()
-        frozen = _Snapshot(frozen_copy(self._module), copy.deepcopy(statistics))
+        statistics = getattr(learner, "get_vec_normalize_env", lambda: None)()
+        module = getattr(learner, "policy", learner) if is_sb3(learner) else learner
+        frozen = _Snapshot(frozen_copy(module), copy.deepcopy(statistics))
         agent = make_agent(
             frozen.module,
             draw_key(self._rng),
-            self._rules,
+            rules,
             normalize=(frozen.statistics or False) if is_sb3(frozen.module) else None,
             temperature=self._temperature,
         )
@@ -149,5 +154,6 @@ class OpponentPool:
 
 
 def _moments(statistics: Any) -> list[Any]:
-    moments = getattr(statistics, "obs_rms", {})
+    # A copied `VecNormalize` has no environment, and recurses when asked for what it lacks.
+    moments = {} if statistics is None else vars(statistics).get("obs_rms", {})
     return list(moments.values()) if isinstance(moments, dict) else [moments]

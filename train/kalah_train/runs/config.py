@@ -1,4 +1,4 @@
-"""Settings: how they are declared, checked and read from TOML."""
+"""Settings: how they are declared, checked, read from TOML, and reconciled with stored ones."""
 
 import dataclasses
 import inspect
@@ -6,10 +6,11 @@ import math
 import numbers
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
+from kalah_agents.jobs.folder import Row, refuse_changes
 from kalah_agents.loading.imports import is_import_name
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
@@ -199,3 +200,38 @@ def _checked(field: "dataclasses.Field[Any]", value: Any) -> Any:
 def item_kind(field: "dataclasses.Field[Any]") -> Any:
     """The type of a tuple setting's items."""
     return type(field.default[0]) if isinstance(field.default, tuple) and field.default else str
+
+
+Config = TypeVar("Config", bound=RunConfig)
+
+
+def stored_config(kind: type[Config], where: object, stored: Row) -> Config:
+    """The config that `where` has `stored`, with what it had for the settings added since."""
+    try:
+        return kind.of(kind.former_defaults | stored)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{where}: {error}") from None
+
+
+def continued(where: object, earlier: Config, given: Row, free: Collection[str] = ()) -> Config:
+    """`earlier` with the settings `given` now, of which only those that are `free` may differ."""
+    stored = dataclasses.asdict(earlier)
+    config = earlier.of(earlier.overlay(stored, given))
+    refuse_changes(where, stored, dataclasses.asdict(config), free)
+    refuse_unasked_imports(where, config, given)
+    return config
+
+
+def refuse_unasked_imports(where: object, config: RunConfig, given: Collection[str]) -> None:
+    """For safety, a module that a stored setting names is imported only if it is `given` again."""
+    for name in config.naming_code():
+        if name not in given:
+            raise ValueError(
+                f"{where} would import what its {name} name: {getattr(config, name)}. "
+                f"If you trust that code, give {name} again"
+            )
+
+
+def is_same_trainer(first: str, second: str) -> bool:
+    """One class has several import names, by where it was started from."""
+    return first.rpartition(":")[2] == second.rpartition(":")[2]

@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-import threading
+import numbers
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils.tensorboard import SummaryWriter
+from threadpoolctl import threadpool_limits
 
 from kalah_agents.jobs.folder import as_stored, claimed
 from kalah_agents.jobs.generators import (
@@ -20,6 +21,8 @@ from kalah_agents.jobs.generators import (
     seeded_generators,
     set_generators,
 )
+from kalah_agents.jobs.origin import Origin
+from kalah_agents.jobs.process import on_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import make_agent
 from kalah_agents.loading.user_weights import probe_moves, refuse_other_moves, user_agent
@@ -30,22 +33,20 @@ from kalah_agents.measure.monitoring import (
     as_metrics,
     write_metrics,
 )
-from kalah_agents.models.weights import USER, WEIGHTS_FILE
+from kalah_agents.models.weights import LAST_WEIGHTS_FILE, USER, WEIGHTS_FILE, Weights
 from kalah_agents.players.agent import Agent
-from kalah_agents.reporting.plots import plot_learning_curves, save_figure
+from kalah_agents.reporting.plots import REVISED_AFTER, plot_learning_curves, save_figure
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 from kalah_env.progress import progress_bar
-from kalah_train.runs import process
 from kalah_train.runs.config import RunConfig
 from kalah_train.runs.folder import CONFIG_FILE, RunFolder
 from kalah_train.runs.meter import Meter
-from kalah_train.runs.state import as_arrays, as_tensors, flatten, unflatten
-from kalah_train.runs.trainer import Trainer
+from kalah_train.runs.state import flatten, unflatten
+from kalah_train.runs.trainer import Trainer, global_seed
 
 Callback = Callable[[Metrics, Agent], object]
 
-_ADDED_SINCE_RELEASE_0_1 = ("sowings",)
 # Learning may begin late, but after this much without a step it never will.
 _IDLE_ITERATIONS, _IDLE_SECONDS = 100_000, 300
 
@@ -90,26 +91,34 @@ def run_training(
     ray: str | None,
     watching: Watching,
     meter: Meter,
+    unchanged: bool = True,
 ) -> Run:
-    """The `meter` is filled in as the run goes, and any budget that it has ends the run too."""
+    """The `meter` is filled in as the run goes, and any budget that it has ends the run too.
+
+    Unless `unchanged`, resuming checks the user's code. A study does that for all of its runs.
+    """
+    origin = Origin(kind)
     with ExitStack() as stack:
-        # Torch's threads spin as they wait, so on a busy machine several are far slower than one.
-        stack.enter_context(process.torch_threads(config.threads or 1))
-        stack.enter_context(seeded_generators(process.global_seed(config.seed)))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.enter_context(threadpool_limits(1, "blas"))  # Idle, they would spin against torch's.
+        torch.set_num_threads(config.threads or 1)
+        stack.enter_context(seeded_generators(seed := global_seed(config.seed)))
+        torch.manual_seed(seed)  # Also for a GPU that has yet to start.
         # Built and tried first, so that bad settings leave no folder behind.
         with meter.measuring():
             trainer = kind(config)
         meter.refuse_overspending(kind.name)
-        loop = _Loop(trainer, watching, meter)
+        loop = _Loop(trainer, watching, meter, origin)
         if ray is not None:
-            loop.trainer.cluster = stack.enter_context(Workers(1, ray))
+            trainer.cluster = stack.enter_context(Workers(1, ray))
         stack.enter_context(claimed(Path(out), CONFIG_FILE))
-        loop.open(RunFolder(out, kind.name, config, resume), stack)
-        return loop.run(stack.enter_context(process.deferred_interrupt()))
+        loop.open(RunFolder(out, kind.name, config, resume), unchanged, stack)
+        stack.enter_context(on_ctrl_c(loop.ask_to_stop))
+        return loop.run()
 
 
 class _Loop:
-    def __init__(self, trainer: Trainer, watching: Watching, meter: Meter) -> None:
+    def __init__(self, trainer: Trainer, watching: Watching, meter: Meter, origin: Origin) -> None:
         if not hasattr(trainer, "rng"):
             raise TypeError(f"{trainer.name} must call super().__init__(config)")
         self.trainer, self.config, self.watching = trainer, trainer.config, watching
@@ -117,11 +126,13 @@ class _Loop:
         self.started, self.cpu_started = 0.0, 0.0
         self.exploitabilities = Exploitabilities(self.config.rules, watching.exploitability_every)
         self.meter, self.has_counted = meter, True
+        self.origin, self.is_stopping = origin, False
         self.metrics: list[Metrics] = []
-        self.best = trainer.weights()
+        self.figures: dict[str, Any] = {}
+        self.best = self.weights()
         self.state()
 
-    def open(self, folder: RunFolder, stack: ExitStack) -> None:
+    def open(self, folder: RunFolder, unchanged: bool, stack: ExitStack) -> None:
         self.folder = folder
         if (state := folder.load_checkpoint()) is not None:
             try:
@@ -131,11 +142,10 @@ class _Loop:
                     f"the checkpoint in {folder.path} does not fit its {CONFIG_FILE}, or the "
                     f"trainer has changed: {type(error).__name__}: {error}"
                 ) from error
-        folder.save_config()
-        folder.prepare_kept(self.steps, self.watching.keep_checkpoints)
+            if self.steps and not self.is_finished():
+                self.check_method(state, unchanged)
+        folder.begin(self.steps, self.watching.keep_checkpoints)
         self.validation = Validation(self.config.rules, progress=self.watching.progress)
-        self.events: Any = SummaryWriter(folder.path / "tensorboard", purge_step=self.steps + 1)
-        stack.callback(self.events.close)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         self.bar = stack.enter_context(
             progress_bar(
@@ -143,38 +153,69 @@ class _Loop:
             )
         )
 
+    def check_method(self, state: dict[str, Any], unchanged: bool) -> None:
+        """One curve must not pass off two methods as one: an edit is refused, a revision marked."""
+        trainer = self.trainer
+        if self.origin.own and not unchanged:
+            self.origin.compare(state.get("files"))
+            self.origin.check(self.folder.path, trainer.name)
+        if (revision := state.get("revision", 1)) != trainer.revision:
+            self.metrics[-1][REVISED_AFTER] = revision
+            print(
+                f"{self.folder.path} was trained by revision {revision} of {trainer.name}, and "
+                f"goes on with revision {trainer.revision}. Its curve marks the change.",
+                file=sys.stderr,
+            )
+
+    def ask_to_stop(self) -> None:
+        """The first Ctrl-C or SIGTERM lets the iteration finish, so that the run is saved whole."""
+        if self.is_stopping:
+            raise KeyboardInterrupt
+        self.is_stopping = True
+        print("\nStopping after this iteration; Ctrl-C again stops at once.", file=sys.stderr)
+
+    def is_finished(self) -> bool:
+        return self.fraction() == 1 and self.metrics[-1]["steps"] == self.steps
+
     def fraction(self) -> float:
         minutes, steps = self.config.minutes, self.config.steps
         by_time = self.seconds / 60 / minutes if minutes else 0.0
         by_steps = self.steps / steps if steps else 0.0
         return float(min(1.0, max(by_time, by_steps, self.meter.fraction)))
 
-    def run(self, interrupt: threading.Event) -> Run:
-        losses: Metrics = {}
+    def run(self) -> Run:
         if not self.metrics:
-            self.grade(losses)
-        self.save()
+            self.grade()
+        if not self.is_finished():
+            self.save()
+            self.learn()
+            # A stop adds no grading, as that could win the place of the best policy.
+            if self.fraction() == 1 and not self.is_finished():
+                self.grade()
+            self.save()
+        else:
+            self.publish()
+        path = self.folder.path
+        save_figure(plot_learning_curves(path), path / "curve.png")
+        return Run(path, self.steps, self.seconds, tuple(self.metrics), not self.is_finished())
+
+    def learn(self) -> None:
         self.refuse_idling(False)
         saved_at = time.perf_counter()
         self.started = saved_at - self.seconds
         self.cpu_started = time.process_time() - self.cpu_seconds
-        while (fraction := self.fraction()) < 1 and not interrupt.is_set():
-            losses = self.iterate(fraction)
+        while (fraction := self.fraction()) < 1 and not self.is_stopping:
+            self.iterate(fraction)
             self.seconds = time.perf_counter() - self.started
             self.cpu_seconds = time.process_time() - self.cpu_started
             self.refuse_idling(self.fraction() == fraction)
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
             if int(self.fraction() * evaluations) > int(fraction * evaluations):
-                self.grade(losses)
+                self.grade()
             if time.perf_counter() - saved_at >= self.config.checkpoint_seconds:
                 self.save()
                 saved_at = time.perf_counter()
-        if self.metrics[-1]["steps"] != self.steps:
-            self.grade(losses)
-        self.save()
-        save_figure(plot_learning_curves(self.folder.path), self.folder.path / "curve.png")
-        return Run(self.folder.path, self.steps, self.seconds, tuple(self.metrics), fraction < 1)
 
     def refuse_idling(self, is_idle: bool) -> None:
         if not is_idle:
@@ -186,7 +227,7 @@ class _Loop:
                 "be spent; return the number of moves that it has learnt from"
             )
 
-    def iterate(self, fraction: float) -> Metrics:
+    def iterate(self, fraction: float) -> None:
         name, meter = self.trainer.name, self.meter
         spent = meter.spent
         with meter.measuring():
@@ -199,7 +240,13 @@ class _Loop:
         meter.steps = self.steps
         meter.stride = max(meter.stride, meter.spent - spent)
         meter.refuse_overspending(name)
-        losses = as_metrics(answer[1], self.reserved())
+        self.figures = answer[1]
+        if all(isinstance(figure, numbers.Real) for figure in self.figures.values()):
+            self.losses()
+
+    def losses(self) -> Metrics:
+        """The last iteration's figures, if they are finite. Reading a tensor waits for its GPU."""
+        losses = as_metrics(self.figures, self.metrics[0] if self.metrics else {})
         for key, value in losses.items():
             if not math.isfinite(value):
                 raise ValueError(
@@ -208,10 +255,9 @@ class _Loop:
                 )
         return losses
 
-    def reserved(self) -> Metrics:
-        """The figures that a trainer may not log. Outside a benchmark it may count for itself."""
-        free = () if self.meter.budget else _ADDED_SINCE_RELEASE_0_1
-        return {name: value for name, value in self.metrics[0].items() if name not in free}
+    def weights(self) -> Weights:
+        weights = self.trainer.weights()
+        return dataclasses.replace(weights, about=weights.about | {"steps": self.steps})
 
     def agent(self) -> Agent:
         return make_agent(self.trainer.policy(), rules=self.config.rules)
@@ -224,12 +270,12 @@ class _Loop:
         self.cpu_started += time.process_time() - cpu_called
         return found
 
-    def grade(self, losses: Metrics) -> None:
-        agent = self.agent()
-        worst_case = {} if "exploitability" in losses else self.exploitability(agent)
+    def grade(self) -> None:
+        losses, agent, weights = self.losses(), self.agent(), self.weights()
+        worst_case = self.exploitability(agent)
         measures = self.validation.measure(agent) | worst_case
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
-            self.best = self.trainer.weights()
+            self.best = weights
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
         clocks["sowings"] = self.meter.spent if self.has_counted else math.nan
         # A run from before CPU time or sowings were kept has none to go on from.
@@ -239,11 +285,9 @@ class _Loop:
                 own = self.watching.callback(dict(row), self.agent())
             measures |= as_metrics(own, row) if isinstance(own, Mapping) else {}
         self.metrics.append(row | measures)
-        self.folder.keep(self.steps, self.trainer.weights)
-        for group, values in (("validation", measures), ("train", losses)):
-            for name, value in values.items():
-                self.events.add_scalar(f"{group}/{name}", value, self.steps)
-        self.events.flush()
+        groups = {"validation": measures, "train": losses}
+        tagged = {f"{group}/{k}": v for group, each in groups.items() for k, v in each.items()}
+        self.folder.note_grading(self.steps, tagged, weights)
         summary = f"{self.steps:,} steps, ladder {measures['ladder_score']:.2f}"
         if "blunder_rate" in measures:
             summary += f", regret {measures['regret']:.2f}, blunders {measures['blunder_rate']:.1%}"
@@ -255,12 +299,14 @@ class _Loop:
         """All that a checkpoint holds. A policy that cannot play never replaces one that could."""
         return {
             "moves": probe_moves(self.agent(), self.config.rules),
+            "revision": self.trainer.revision,
+            "files": self.origin.files() if self.origin.own else None,
             "steps": self.steps,
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "metrics": self.metrics,
             "meter": dataclasses.asdict(self.meter) if self.has_counted else None,
-            "best": as_tensors(self.best.tensors),
+            "best": {name: torch.tensor(array) for name, array in self.best.tensors.items()},
             "best_about": as_stored(self.best.about),
             "rng": self.trainer.rng.bit_generator.state,
             "generators": flatten(generator_states()),
@@ -274,7 +320,7 @@ class _Loop:
         if self.meter.budget is not None and not self.has_counted:
             raise ValueError("its sowings were not counted")
         vars(self.meter).update(state.get("meter") or {}, budget=self.meter.budget)
-        seed_generators(process.global_seed(self.config.seed, self.steps))
+        seed_generators(global_seed(self.config.seed, self.steps))
         if "generators" in state:
             set_generators(unflatten(state["generators"]))
         elif "torch_rng" in state:  # Release 0.1 kept no other.
@@ -282,8 +328,9 @@ class _Loop:
         if "rng" in state:
             self.trainer.rng.bit_generator.state = state["rng"]
         self.trainer.load_state_dict(unflatten(state["trainer"]))
-        about = state.get("best_about", self.best.about)
-        self.best = dataclasses.replace(self.best, about=about, tensors=as_arrays(state["best"]))
+        about = state.get("best_about", self.trainer.weights().about)
+        arrays = {name: tensor.numpy() for name, tensor in state["best"].items()}
+        self.best = dataclasses.replace(self.best, about=about, tensors=arrays)
         cause = "its code has changed, or `saved` leaves out something that the policy uses"
         moves = state.get("moves", "")
         refuse_other_moves(self.agent(), self.config.rules, moves, "the restored policy", cause)
@@ -291,7 +338,13 @@ class _Loop:
             user_agent(self.best, "its best policy", allow_import=False)
 
     def save(self) -> None:
+        self.losses()  # A state that has diverged must not replace a good one.
         self.folder.save_checkpoint(self.state())
+        self.publish()
+
+    def publish(self) -> None:
+        """Write the files that follow from the checkpoint."""
+        self.weights().save(self.folder.path / LAST_WEIGHTS_FILE)
         self.best.save(self.folder.path / WEIGHTS_FILE)
         write_metrics(self.folder.path, self.metrics)
 

@@ -4,7 +4,9 @@ import dataclasses
 import functools
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,8 +22,9 @@ from kalah_agents.models.weights import Weights
 from kalah_agents.players.puct import SearchSettings
 from kalah_env.usage import Usage, count_simulated, count_sowings, counting
 from kalah_train.runs.config import RunConfig
-from kalah_train.runs.process import global_seed, torch_device
-from kalah_train.runs.restoring import Restorer
+from kalah_train.runs.state import Restorer
+
+_may_take_a_gpu = ContextVar("may take a GPU", default=True)
 
 
 class Trainer(ABC):
@@ -84,17 +87,29 @@ class Trainer(ABC):
     @functools.cached_property
     def device(self) -> torch.device:
         """The torch device that the settings ask for."""
-        return torch_device(self.config.device, self.auto_device)
+        name = self.config.device
+        if name == "auto":
+            wants_gpu = self.auto_device == "cuda" and _may_take_a_gpu.get()
+            name = "cuda" if wants_gpu and torch.cuda.is_available() else "cpu"
+        device = torch.device(name)
+        if device.type != "cpu":
+            # A card whose driver is too old is counted, but not available.
+            kind = getattr(torch, device.type)
+            if (device.index or 0) >= (found := kind.device_count() if kind.is_available() else 0):
+                gpus = f"only {found} such GPUs, counted from 0" if found else "none that works"
+                raise ValueError(f"device is {name}, but torch finds {gpus}; use cpu or auto")
+        return device
 
     @abstractmethod
-    def iterate(self, fraction: float) -> tuple[int, dict[str, float]]:
+    def iterate(self, fraction: float) -> tuple[int, dict[str, Any]]:
         """Play and learn for a moment. Budgets, checkpoints and Ctrl-C act between calls.
 
         Args:
             fraction: How much of the budget is spent, from 0 to 1, for schedules.
 
         Returns:
-            The moves learnt from, and any figures to log, such as `{"loss": 0.3}`.
+            The moves learnt from, and any figures to log, such as `{"loss": 0.3}`. A figure may be
+            a tensor of one number on any device. It is then read only at gradings and checkpoints.
         """
 
     @abstractmethod
@@ -171,3 +186,18 @@ class Trainer(ABC):
 def _counted(job: bytes) -> tuple[Any, Usage]:
     with counting() as used:
         return pickle.loads(job)(), used
+
+
+@contextmanager
+def gpu_allowed(allowed: bool) -> Iterator[None]:
+    """Unless `allowed`, the device "auto" means the CPU inside the block."""
+    token = _may_take_a_gpu.set(allowed)
+    try:
+        yield
+    finally:
+        _may_take_a_gpu.reset(token)
+
+
+def global_seed(*entropy: int) -> int:
+    """What a run seeds the global generators with."""
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0])

@@ -52,7 +52,7 @@ class Training:
 
     def __call__(self) -> Outcome:
         from kalah_train.runs.loop import Watching, run_training
-        from kalah_train.runs.process import gpu_allowed
+        from kalah_train.runs.trainer import gpu_allowed
 
         with tempfile.TemporaryDirectory() as scratch, gpu_allowed(self.has_gpu):
             folder = self.folder or Path(scratch)

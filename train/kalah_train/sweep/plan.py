@@ -12,9 +12,8 @@ from kalah_agents.jobs.folder import ResultFolder, Row, as_stored, checked_row, 
 from kalah_agents.jobs.origin import digest
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.reporting.plots import METRICS_FILE
-from kalah_train.runs.config import RunConfig
+from kalah_train.runs.config import RunConfig, refuse_unasked_imports, stored_config
 from kalah_train.runs.folder import CONFIG_FILE, RUN_VERSION, config_in
-from kalah_train.runs.settings import refuse_unasked_imports, stored_config
 from kalah_train.study.plan import FIRST_SETTINGS, origin_of, refuse_other_origin, settings_of
 from kalah_train.study.runner import RUNS_FILE
 from kalah_train.sweep.rows import RESULT_COLUMNS, ROW_KEYS, recipe_key, settings_in

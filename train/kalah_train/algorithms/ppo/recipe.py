@@ -82,6 +82,13 @@ class RewardedGames(KalahVecEnv):
         self._margins[:] = 0
         return super().reset()
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"margins": self._margins.copy()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._margins[:] = state["margins"]
+
     def step_wait(self) -> VecEnvStepReturn:
         started = time.perf_counter()
         observation, seeds, terminated, infos = super().step_wait()

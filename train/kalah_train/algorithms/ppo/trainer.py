@@ -83,16 +83,18 @@ class PPO(Trainer):
         return export_network(self.config.rules, "pits-stores-v1", layers)
 
     def state_dict(self) -> dict[str, Any]:
-        """The policy, its optimizer and the pool."""
+        """The policy, its optimizer, the pool and the games, so that a run continues exactly."""
+        seen, starts = self.model._last_obs, self.model._last_episode_starts
         return {
             "policy": self.model.policy.state_dict(),
             "optimizer": self.model.policy.optimizer.state_dict(),
             "pool": [snapshot.tensors() for snapshot in self.snapshots],
             "rollouts": self.rollouts,
+            "games": None if seen is None else (self.env.state_dict(), seen, starts),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Games under way are not kept: new ones start, from a seed that depends on the rollout."""
+        """Continue from a checkpoint."""
         self.model.policy.load_state_dict(state["policy"])
         self.model.policy.optimizer.load_state_dict(state["optimizer"])
         self.snapshots.clear()
@@ -102,7 +104,11 @@ class PPO(Trainer):
             self.snapshots.append(Network.from_weights(weights))
         self.rollouts = state["rollouts"]
         self.env.set_opponent(self.opponents())
-        self.model.set_random_seed((self.config.seed + 1_000_003 * self.rollouts) % 2**32)
+        if "games" not in state:  # Before version 4 they were not kept, so new ones start.
+            self.model.set_random_seed((self.config.seed + 1_000_003 * self.rollouts) % 2**32)
+        elif state["games"] is not None:
+            games, self.model._last_obs, self.model._last_episode_starts = state["games"]
+            self.env.load_state_dict(games)
 
 
 class Snapshot(Agent):
