@@ -245,22 +245,25 @@ class Versus:
         return actions
 
     def state_dict(self) -> dict[str, Any]:
-        """All that decides how the games go on, but for state that an agent keeps in its own way."""
+        """All that decides how the games go on, but for what an agent keeps in its own way."""
         self._check_ready()
         self._sampler = self._sampler or generator(self._sampler_seed)
         return {
             "games": self._games[:, : self.count].copy(),
             "sampler": self._sampler.bit_generator.state,
-            "agents": [each.agent._random.getstate() for each in self._agents.values()],
+            "agents": [chance.getstate() for chance in self._agents_chance()],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Put back what `state_dict` gave for as many games, with the same opponents."""
         self._games[:, : self.count], self._sampler = state["games"], generator(0)
         self._sampler.bit_generator.state = state["sampler"]
-        for each, stored in zip(self._agents.values(), state["agents"], strict=True):
-            each.agent._random.setstate(stored)
+        for chance, stored in zip(self._agents_chance(), state["agents"], strict=True):
+            chance.setstate(stored)
         self._ready = True
+
+    def _agents_chance(self) -> list[Any]:
+        return [o.agent._random for o in self._agents.values() if hasattr(o.agent, "_random")]
 
     def _check_ready(self) -> None:
         if not self._ready:

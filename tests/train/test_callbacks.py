@@ -1,12 +1,13 @@
 """Our callbacks and pool, as Stable-Baselines3's users drive them."""
 
+import csv
 import io
 
 import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.logger import configure, read_csv
+from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
 from kalah_agents import read_metrics
@@ -36,10 +37,12 @@ def test_each_grade_reaches_sb3s_logger_at_its_own_step(tmp_path):
     model.set_logger(configure(str(tmp_path), ["csv"]))
     model.learn(128, callback=GraderCallback(tmp_path, every=64, **QUICK))
     model.logger.close()
-    logged = read_csv(str(tmp_path / "progress.csv")).dropna(subset="validation/regret")
-    assert logged["time/total_timesteps"].tolist() == [0, 64, 128]
-    regrets = [row["regret"] for row in read_metrics(tmp_path)]
-    assert logged["validation/regret"].tolist() == pytest.approx(regrets)
+    rows = csv.DictReader((tmp_path / "progress.csv").read_text().splitlines())
+    logged = {
+        int(r["time/total_timesteps"]): float(g) for r in rows if (g := r["validation/regret"])
+    }
+    assert list(logged) == [0, 64, 128]
+    assert logged == {row["steps"]: row["regret"] for row in read_metrics(tmp_path)}
 
 
 def test_the_curve_goes_on_through_calls_of_learn_but_not_to_a_new_model(tmp_path):

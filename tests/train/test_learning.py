@@ -12,7 +12,7 @@ from kalah_agents.models.network import Network
 from kalah_env import Board, Positions, Rules, counting
 from kalah_env.engine.versus import FIXED_SEAT
 from kalah_train import AlphaZeroConfig, PPOConfig, Soap, ppo_env, train
-from kalah_train.algorithms.alphazero import AlphaZero, Assignment, play
+from kalah_train.algorithms.alphazero import AlphaZero, play
 from kalah_train.algorithms.ppo.recipe import RewardedGames
 from kalah_train.algorithms.ppo.trainer import PPO
 from tests.reference import DATA, TRAP
@@ -57,7 +57,7 @@ def test_value_targets_have_their_own_movers_sign(start, line, value):
         value=value, search=lambda _: SimpleNamespace(action_values=next(allowed))
     )
     config = AlphaZeroConfig(rollout=len(actions) + 1, trace=1, opening_sowings=0)
-    seen, targets, _ = play(Assignment(config, search, Positions([start]), 0))
+    seen, targets, _ = play(config, search, None, (Positions([start]), 0))
     assert seen.tolist() == Positions([*boards, Board()]).observation.tolist()
     for board, target in zip(boards, targets.max(axis=1), strict=False):
         final = end.margin(board.player)
@@ -71,7 +71,7 @@ def test_searched_targets_approach_the_exact_values():
         simulations=3000, exploration=8.0, rollout=1, width=8, layers=1, games=2
     )
     starts = Positions([TRAP, TRAP.swapped()])
-    for targets in play(Assignment(config, AlphaZero(config)._search, starts, 0))[1]:
+    for targets in play(config, AlphaZero(config)._search, None, (starts, 0))[1]:
         assert targets[3] < 0 < targets[4] == pytest.approx(4, abs=0.2)
 
 

@@ -1,5 +1,6 @@
 """AlphaZero for Kalah: search improves on the network, and the network learns the search."""
 
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -51,11 +52,9 @@ class AlphaZero(ValuedTrainer):
             checking = BatchEnv(len(starts), config.rules)
             checking.reset(boards=starts)
             starts = checking.positions
-        assignments = [
-            Assignment(config, self._search, games, int(self.rng.integers(2**63)), starts)
-            for games in self.games
-        ]
-        for actor, rollout in enumerate(self.share_out(play, assignments)):
+        shares = [(games, int(self.rng.integers(2**63))) for games in self.games]
+        rollouts = self.share_out(partial(play, config, self._search, starts), shares)
+        for actor, rollout in enumerate(rollouts):
             observations, targets, self.games[actor] = rollout
             self.replay.add(observations, targets)
         positions, losses = config.games * config.rollout, {}
@@ -95,16 +94,6 @@ class AlphaZero(ValuedTrainer):
             self.rng.bit_generator.state = state["rng"]
 
 
-class Assignment(NamedTuple):
-    """All that an actor needs, so that it can run on another machine."""
-
-    config: AlphaZeroConfig
-    search: TreeSearch
-    games: Positions
-    seed: int
-    starts: Positions | None = None
-
-
 class Ply(NamedTuple):
     """One move in every game."""
 
@@ -117,11 +106,15 @@ class Ply(NamedTuple):
     """Of the next position's value: 1 after an extra turn, 0 after the end, and otherwise -1."""
 
 
-def play(assignment: Assignment) -> tuple[NDArray[Any], NDArray[Any], Positions]:
+def play(
+    config: AlphaZeroConfig,
+    search: TreeSearch,
+    starts: Positions | None,
+    share: tuple[Positions, int],
+) -> tuple[NDArray[Any], NDArray[Any], Positions]:
     """A rollout of searched moves: (observations, targets for each action, the games after it)."""
-    config, search, games, seed, starts = assignment
+    (games, seed), is_outcome = share, search.value == "outcome"
     rng, unit, plies = np.random.default_rng(seed), _SEEDS_PER_UNIT[search.value], []
-    is_outcome = search.value == "outcome"
     env = BatchEnv(len(games), config.rules, reward="outcome" if is_outcome else "seeds")
     for _ in range(config.rollout):
         before = env.reset(boards=games)

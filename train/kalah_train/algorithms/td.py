@@ -46,11 +46,11 @@ class TDTrainer(Trainer):
         Returns the moves learnt from, and the root mean square of their errors in seeds.
         """
         config, steps, squared_error = self.config, 0, 0.0
+        rate, sowings = config.learning_rate * (1 - fraction), (0, config.opening_sowings)
+        settings = rate, config.exploration, config.noise, config.trace
         for _ in range(_BATCHES_PER_ITERATION):
-            sowings = 0, config.opening_sowings
             starts = Positions.openings(_GAMES_PER_BATCH, config.rules, sowings, self.rng)
-            self.learner.play(starts, self.rng, config.exploration, config.noise, config.trace)
-            updates, error = self.learner.learn(config.learning_rate * (1 - fraction))
+            updates, error = self.learner.learn(starts, self.rng, *settings)
             steps, squared_error = steps + updates, squared_error + error
         return steps, {"value_error": (squared_error / max(steps, 1)) ** 0.5}
 

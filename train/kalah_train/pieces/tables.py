@@ -42,8 +42,8 @@ class TableLearner:
         threads: How many share out the games. It changes no result.
 
     >>> learner = TableLearner(Rules(2, 2), np.ones((16, 6), np.uint8))
-    >>> learner.play(Positions.openings(8, Rules(2, 2)), np.random.default_rng(0), 1.0, 0.0, 0.5)
-    >>> updates, squared_error = learner.learn(rate=1.0)
+    >>> starts, rng = Positions.openings(8, Rules(2, 2)), np.random.default_rng(0)
+    >>> updates, error = learner.learn(starts, rng, rate=1, exploration=1, noise=0, trace=0.5)
     >>> bool(learner.network.entries.any())
     True
     """
@@ -58,25 +58,29 @@ class TableLearner:
         self._unrounded[..., STEP_SIZE] = 1
         self._games, self._lengths = np.zeros((0, 0, 0), np.int64), np.zeros(0, np.int64)
         # Compile now, so that a budget of time goes to learning.
-        self.play(Positions.openings(1, rules)[:0], np.random.default_rng(0), 0, 0, 0)
-        self.learn(0)
+        self.learn(Positions.openings(1, rules)[:0], np.random.default_rng(0), 0, 0, 0, 0)
 
-    def play(
+    def learn(
         self,
         starts: Positions,
         rng: np.random.Generator,
+        rate: float,
         exploration: float,
         noise: float,
         trace: float,
-    ) -> None:
-        """Play a game from each of `starts`, looking one move ahead, and keep them for `learn`.
+    ) -> tuple[int, float]:
+        """Play a game from each of `starts`, looking one move ahead, and learn from every move.
 
         Args:
             starts: Unfinished positions.
             rng: The source of its random choices.
+            rate: The learning rate, which is shared out among the tables.
             exploration: The share of moves that are random.
             noise: Up to this many seeds are added to each move's value.
             trace: The lambda of the returns.
+
+        Returns:
+            The moves learnt from, and the sum of their squared errors in seeds.
         """
         rules, tables, count = self.network.rules, self.network.tables, len(starts)
         if count != len(self._games):
@@ -84,21 +88,13 @@ class TableLearner:
             self._lengths = np.zeros(count, np.int64)
         given = rules.packed, tables, live_positions(starts, rules).packed, draw_key(rng)
         choices = float(exploration), round(noise * UNIT), float(trace)
-        play = partial(play_games, *given, *choices, self._games, self._lengths)
+        play = partial(_play_games, *given, *choices, self._games, self._lengths)
         edges = [count * part // self._threads for part in range(self._threads + 1)]
         with ThreadPoolExecutor(self._threads) as pool:
             others = pool.map(play, edges[1:-1], edges[2:])
-            play(edges[0], edges[1])
-            list(others)
+            count_simulated(play(edges[0], edges[1]) + sum(others))
         count_sowings(int(self._lengths.sum()))
-        count_simulated(look_aheads(rules.packed, self._games, self._lengths))
-
-    def learn(self, rate: float) -> tuple[int, float]:
-        """Learn from the last games: (updates, their summed squared error in seeds).
-
-        `rate` is shared out among the tables.
-        """
-        return learn(self.network.tables, self._unrounded, self._games, self._lengths, float(rate))
+        return _update(tables, self._unrounded, self._games, self._lengths, float(rate))
 
     def state_dict(self) -> dict[str, Any]:
         """The entries before rounding and their step sizes, shape (groups, table size, 2)."""
@@ -111,16 +107,19 @@ class TableLearner:
 
 
 @inline
-def _turn_value(rules: PackedRules, tables: Tables, own: int, other: int, pit: int) -> int:
-    """A move's value. The tables judge a pending extra turn badly, so that is played too."""
+def _turn_value(
+    rules: PackedRules, tables: Tables, own: int, other: int, pit: int
+) -> tuple[int, int]:
+    """A move's value, and the moves tried. Tables judge an extra turn badly, so it is played."""
     next_own, next_other, gain, _, again = move(rules, own, other, pit)
     if again:
-        return UNIT * gain + best_move_value(rules, tables, next_own, next_other, INFINITY)
-    return move_value(rules, tables, own, other, pit)
+        value = UNIT * gain + best_move_value(rules, tables, next_own, next_other, INFINITY)
+        return value, 1 + row_total(occupied(next_own))
+    return move_value(rules, tables, own, other, pit), 1
 
 
 @kernel
-def play_games(
+def _play_games(
     rules: PackedRules,
     tables: Tables,
     starts: Ints,
@@ -132,11 +131,13 @@ def play_games(
     lengths: Ints,
     first: int,
     stop: int,
-) -> None:
+) -> int:
     """Play games `first` to `stop`, and note each position with its lambda-return.
 
     `games` has shape (n, `MAX_GAME_LENGTH`, `FIELDS`), and `starts` holds packed positions.
+    Returns the moves tried in looking ahead.
     """
+    tried = 0
     for game in range(first, stop):
         own, other, notes = starts[OWN, game], starts[OTHER, game], games[game]
         stream, length = mix(key, game), 0
@@ -147,7 +148,8 @@ def play_games(
             choice = chosen = 0
             for pit in range(rules[PITS]):
                 if seeds_in(own, pit):
-                    value = _turn_value(rules, tables, own, other, pit)
+                    value, moves = _turn_value(rules, tables, own, other, pit)
+                    tried += moves
                     luck = mix(bits, pit) & 0xFFFF
                     bid = luck if explores else value + (luck * noise >> 16)
                     best = max(best, value)
@@ -164,25 +166,11 @@ def play_games(
             note = notes[step]
             surprise = note[_GAINED] + note[_SIGN] * notes[step + 1, _TARGET] - note[_CHOSEN]
             note[_TARGET] += np.rint(trace * surprise)
-
-
-@kernel
-def look_aheads(rules: PackedRules, games: Ints, lengths: Ints) -> int:
-    """For games as `play_games` notes them: each legal move, and each after an extra turn."""
-    tried = 0
-    for game in range(lengths.size):
-        for step in range(lengths[game]):
-            own, other = games[game, step, _OWN], games[game, step, _OTHER]
-            tried += row_total(occupied(own))
-            for pit in range(rules[PITS]):
-                if seeds_in(own, pit):
-                    next_own, _, _, _, again = move(rules, own, other, pit)
-                    tried += row_total(occupied(next_own)) if again else 0
     return tried
 
 
 @kernel
-def learn(
+def _update(
     tables: Tables, weights: NDArray[np.float32], games: Ints, lengths: Ints, rate: float
 ) -> tuple[int, float]:
     """Move each noted position's value towards its target: (updates, summed squared error).

@@ -1,6 +1,5 @@
 """Our PPO recipe in the pieces that plain Stable-Baselines3 takes."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -72,7 +71,6 @@ class RewardedGames(KalahVecEnv):
         )
         self._config = config
         self._margins = np.zeros(config.games, np.float32)
-        self.busy_seconds = 0.0
 
     def seed(self, seed: Any = None) -> Any:
         """Game i gets `seed + i`, so neighbouring seeds are spread, lest their runs share games."""
@@ -90,13 +88,11 @@ class RewardedGames(KalahVecEnv):
         self._margins[:] = state["margins"]
 
     def step_wait(self) -> VecEnvStepReturn:
-        started = time.perf_counter()
         observation, seeds, terminated, infos = super().step_wait()
         self._margins += seeds
         outcome = np.sign(self._margins) * terminated
         self._margins[terminated] = 0
         reward = self._config.seed_reward * seeds + self._config.win_reward * outcome
-        self.busy_seconds += time.perf_counter() - started
         return observation, reward, terminated, infos
 
 

@@ -5,7 +5,6 @@ extra turns fall.
 """
 
 import dataclasses
-import time
 from collections import deque
 from functools import partial
 from typing import Any
@@ -55,15 +54,12 @@ class PPO(Trainer):
         """One rollout, and the updates on it."""
         config, steps = self.config, self.config.games * self.config.rollout
         self.model.lr_schedule = partial(_constant, config.learning_rate * (1 - fraction))
-        started, self.env.busy_seconds = time.perf_counter(), 0.0
         self.model.learn(steps, self._callback, reset_num_timesteps=False, log_interval=steps + 1)
         self.rollouts += 1
         if self._self_share and self.rollouts % config.snapshot_every == 0:
             self._refresh_opponents()
         logged = self.model.logger.name_to_value
-        losses = {name: float(logged[f"train/{name}"]) for name in _LOSSES}
-        share = self.env.busy_seconds / (time.perf_counter() - started)
-        return steps, losses | {"environment_time_share": share}
+        return steps, {name: float(logged[f"train/{name}"]) for name in _LOSSES}
 
     def opponents(self) -> dict[Agent, float]:
         """The fixed opponents and the latest snapshots, each with its weight in the draw."""
