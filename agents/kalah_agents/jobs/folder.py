@@ -6,6 +6,7 @@ import io
 import json
 import math
 import os
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,24 +82,33 @@ def write_json(path: Path, content: object) -> None:
 
 def append_rows(path: Path, rows: Iterable[Row]) -> None:
     """Add `rows` to the journal at `path`, a line each, and wait until they are on disk."""
+    heads = (json.dumps(row | {"crc": 0}).encode().removesuffix(b" 0}") for row in rows)
     with writing(path), path.open("ab") as file:
-        file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
+        file.write(b"".join(b"%b %d}\n" % (head, zlib.crc32(head)) for head in heads))
         file.flush()
         os.fsync(file.fileno())
 
 
-def read_rows(path: Path, keys: Keys = ()) -> Iterator[Row]:
-    """The whole lines of the journal at `path`, each of which must have these `keys`."""
+def read_rows(
+    path: Path, keys: Keys = (), is_sound: Callable[[Row], bool] = lambda _: True
+) -> Iterator[Row]:
+    """The whole lines of the journal at `path`. Each must have these `keys` and be sound.
+
+    A line ends in its checksum, unless an earlier release wrote it.
+    """
     if not path.exists():
         return
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if line.endswith(b"\n") and line.strip():
+                where, crc = f"line {number} of {path}", zlib.crc32(line.rpartition(b" ")[0])
                 try:
                     row = json.loads(line)
                 except (ValueError, RecursionError):
-                    raise ValueError(f"line {number} of {path} is damaged") from None
-                yield checked_row(row, keys, f"line {number} of {path}")
+                    raise ValueError(f"{where} is damaged") from None
+                if checked_row(row, keys, where).pop("crc", crc) != crc or not is_sound(row):
+                    raise ValueError(f"{where} is damaged or was edited: it contradicts itself")
+                yield row
 
 
 def write_csv(path: Path, rows: Sequence[Row]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from kalah_env.files import PathLike
 from kalah_env.positions import positions_of
 from kalah_env.usage import HoldsLabels
 
-DATASET_VERSION = 1
+DATASET_VERSION = 2
 HEADER_FILE = "dataset.json"
 HEADER_KEYS = {"rules": dict, "count": int}
 
@@ -55,13 +56,14 @@ class Dataset(HoldsLabels):
 
     @classmethod
     def load(cls, path: PathLike) -> Dataset:
-        """Open the folder that `kalah dataset` wrote. Its arrays are read only as they are used."""
+        """Open the folder that `kalah dataset` wrote. Its arrays stay on disk, mapped into memory."""
         folder = Path(path)
         if not (folder / HEADER_FILE).exists():
             raise FileNotFoundError(f"{folder} is not a data set; `kalah dataset` makes one")
         header = read_header(folder / HEADER_FILE, DATASET_VERSION, HEADER_KEYS)
         if "size" not in header:
             raise ValueError(f"{folder} is unfinished; run `kalah dataset --out {folder}` to go on")
+        checksums = header.get("checksums", {})  # Version 1 has none.
         rules, arrays = Rules(**header["rules"]), {}
         for name, (dtype, shape) in array_forms(rules).items():
             file = folder / f"{name}.npy"
@@ -71,6 +73,8 @@ class Dataset(HoldsLabels):
                 raise ValueError(f"{file} is damaged") from None
             if (array.dtype, array.shape) != (dtype, (header["size"], *shape)):
                 raise ValueError(f"{file} does not belong to this data set: it has another shape")
+            if name in checksums and zlib.crc32(array.data) != checksums[name]:
+                raise ValueError(f"{file} is damaged; make the data set again in a new folder")
         return cls(rules, **arrays)
 
     @functools.cached_property

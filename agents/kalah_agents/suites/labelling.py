@@ -1,20 +1,21 @@
 """Making a data set in a result folder: first all positions are drawn, then they are solved.
 
-The arrays fill up under other names, and a journal line follows each piece once it is on disk.
-They get their own names only when they are whole, so an unsolved row is never taken for a label.
+Each piece of work is a small zip, whose own checksums are tested as it is read. One that is missing
+or damaged is done again. The arrays are joined from the pieces only when all of them are there.
 """
 
+import contextlib
+import copy
 import errno
+import io
 import itertools
 import math
-import os
 import shutil
 import tempfile
 import warnings
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,13 +32,13 @@ from kalah_agents.suites.dataset import (
     positions_from,
 )
 from kalah_agents.suites.sampling import checked_most_in_play, positions_from_games, solve_positions
-from kalah_agents.suites.suite import STAGES, Suite, shipped_suites, suite_for
+from kalah_agents.suites.suite import STAGES, Suite, suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, optional_number, optional_seed
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import kernel
-from kalah_env.files import PathLike, replacing
+from kalah_env.files import PathLike, replacing, write_atomically
 from kalah_env.progress import progress_bar
 from kalah_env.rules import rules_or_default
 
@@ -114,7 +115,8 @@ _LOOKED_UP_SEEDS = 20  # Up to here a label costs less than the game that its po
 _SEARCHED_PER_TASK, _LOOKED_UP_PER_TASK = 50, 20_000
 _ROUNDS_PER_WORKER = 16  # Drawn before any is stored.
 _FEWEST_NEW = GAMES_PER_ROUND // 100  # If two rounds give fewer, the positions have run out.
-_ROUNDS, _LABELS = "rounds.jsonl", "labels.jsonl"
+_TINY = Rules(3, 2)  # Its suite holds nearly all that games meet, and so is not kept out.
+_PIECES = "unfinished"
 
 
 def make_dataset(
@@ -174,21 +176,16 @@ def make_dataset(
             "per_game": optional_number("per_game", per_game, 1, _MAX_PER_GAME),
             "exclude": own_suite and _fingerprint(own_suite),
         }
-        job = _Job(folder, rules, given, own_suite, progress)
-        pool = Workers(workers, ray)
+        job, pool = _Job(folder, rules, given, own_suite, progress), Workers(workers, ray)
         if "size" not in folder.header:
-            with folder.writing(job.allocate), pool:
-                size = job.draw(pool)
-                job.label(pool, size)
-                job.finish(size)
+            with folder.writing(job.check_room), pool:
+                job.draw(pool)
+                job.label(pool)
+                job.finish()
         data = Dataset.load(folder.path)
         if len(data) < folder.header["count"]:
             warnings.warn(f"the games gave only {len(data):,} such positions", stacklevel=2)
-        if out is None:  # Copies, as the scratch folder goes.
-            data = Dataset(
-                rules, data.observations.copy(), data.players.copy(), data.margins.copy()
-            )
-        return data
+        return copy.deepcopy(data) if out is None else data  # The scratch folder goes.
 
 
 def _fingerprint(suite: Suite) -> str:
@@ -228,95 +225,101 @@ class _Job:
         self._count: int = settings["count"]
         self._first_round = Round(rules, settings["seed"], in_play, per_game, 0)
         self._per_task = _LOOKED_UP_PER_TASK if is_cheap else _SEARCHED_PER_TASK
-        self._suites = [*shipped_suites(rules), *filter(None, [own_suite])]
+        self._suites = [
+            *filter(None, [None if rules == _TINY else Suite.shipped(rules), own_suite])
+        ]
+        self._ends = [0]  # How many positions there are after each round.
 
-    def allocate(self) -> None:
-        """Make the unfinished arrays, unless the journals tell of work that is in them."""
-        if (self._folder.path / _ROUNDS).exists():
-            return
+    def check_room(self) -> None:
+        """Refuse a job whose pieces and arrays would not fit the disk together."""
         forms, path = array_forms(self._rules), self._folder.path
         size = self._count * sum(np.empty(shape, dtype).nbytes for dtype, shape in forms.values())
-        if size > shutil.disk_usage(path).free:
-            raise OSError(errno.ENOSPC, f"No space left for {size / 1e6:,.1f} MB", str(path))
-        self._folder.save()  # First, as it marks the folder as ours.
-        (path / _LABELS).unlink(missing_ok=True)  # It tells of arrays that are now replaced.
-        for name, (dtype, shape) in forms.items():
-            np.lib.format.open_memmap(self._file(name), "w+", dtype, (self._count, *shape))
+        if not (path / _PIECES).exists() and 2 * size > shutil.disk_usage(path).free:
+            raise OSError(errno.ENOSPC, f"No space left for {2 * size / 1e6:,.1f} MB", str(path))
 
-    def draw(self, pool: Workers) -> int:
-        """Store the positions, and return how many there are."""
-        sizes = [0, *(row["size"] for row in self._folder.rows(_ROUNDS, {"size": int}))]
+    def draw(self, pool: Workers) -> None:
+        """Store the new positions of each round, until there are enough or the games run out."""
+        sieve, ends = Sieve(self._suites), self._ends
+        while (stored := self._positions(len(ends) - 1)) is not None:
+            ends.append(ends[-1] + len(sieve.sift(stored)))
 
         def is_done() -> bool:
-            has_run_out = len(sizes) > 2 and sizes[-1] - sizes[-3] < _FEWEST_NEW
-            return has_run_out or sizes[-1] == self._count
+            return ends[-1] == self._count or (len(ends) > 2 and ends[-1] - ends[-3] < _FEWEST_NEW)
 
-        if is_done():
-            return sizes[-1]
-        sieve = Sieve(self._suites)
-        for start, end in itertools.pairwise(sizes):
-            sieve.sift(self._positions(slice(start, end)))
-        options = {"initial": sizes[-1], "unit_scale": True}
+        options = {"initial": ends[-1], "unit_scale": True}
         with progress_bar("Drawing positions", self._count, self._progress, **options) as bar:
             while not is_done():
-                first = len(sizes) - 1
-                per_round = max(1, sizes[-1] - sizes[-2]) if first else GAMES_PER_ROUND * 10
-                needed = math.ceil((self._count - sizes[-1]) / per_round)
+                first = len(ends) - 1
+                per_round = max(1, ends[-1] - ends[-2]) if first else GAMES_PER_ROUND * 10
+                needed = math.ceil((self._count - ends[-1]) / per_round)
                 numbers = range(first, first + min(needed, _ROUNDS_PER_WORKER * pool.count))
                 rounds = [self._first_round._replace(number=number) for number in numbers]
-                for _, drawn in sorted(pool.run(Round.draw, rounds), key=lambda pair: pair[0]):
-                    if is_done():
-                        break
-                    new = sieve.sift(drawn)[: self._count - sizes[-1]]
-                    if len(new):
-                        self._write("observations", sizes[-1], new.observation)
-                        self._write("players", sizes[-1], new.player)
-                    sizes.append(sizes[-1] + len(new))
-                    self._folder.append(_ROUNDS, [{"size": sizes[-1]}])
-                    bar.update(len(new))
-        return sizes[-1]
-
-    def label(self, pool: Workers, size: int) -> None:
-        """Solve the tasks that the journal does not have."""
-        if not size:
+                for index, drawn in sorted(pool.run(Round.draw, rounds), key=lambda pair: pair[0]):
+                    if not is_done():
+                        new = sieve.sift(drawn)[: self._count - ends[-1]]
+                        self._save(first + index, observations=new.observation, players=new.player)
+                        ends.append(ends[-1] + len(new))
+                        bar.update(len(new))
+        if not ends[-1]:
             raise ValueError(f"games of {self._rules} give no such position outside the suites")
-        done = {row["start"] for row in self._folder.rows(_LABELS, {"start": int})}
-        starts = [start for start in range(0, size, self._per_task) if start not in done]
-        tasks = (self._positions(slice(s, min(s + self._per_task, size))) for s in starts)
-        options = {"initial": min(len(done) * self._per_task, size), "unit_scale": True}
-        with progress_bar("Solving positions", size, self._progress, **options) as bar:
-            for index, margins in pool.run(solve_positions, tasks):
-                self._write("margins", starts[index], margins)
-                self._folder.append(_LABELS, [{"start": starts[index]}])
+
+    def label(self, pool: Workers) -> None:
+        """Solve the positions whose margins are not stored."""
+        places: list[str] = []
+
+        def tasks() -> Iterator[Positions]:
+            for number in range(len(self._ends) - 1):
+                positions = self._positions(number)
+                assert positions is not None
+                for place, rows in self._parts(number).items():
+                    if self._load(place):
+                        bar.update(len(positions[rows]))
+                    else:
+                        places.append(place)
+                        yield positions[rows]
+
+        size = self._ends[-1]
+        with progress_bar("Solving positions", size, self._progress, unit_scale=True) as bar:
+            for index, margins in pool.run(solve_positions, tasks()):
+                self._save(places[index], margins=margins)
                 bar.update(len(margins))
 
-    def finish(self, size: int) -> None:
-        """Give the arrays their names. After a kill, some may have them already."""
-        for name in array_forms(self._rules):
-            unfinished, whole = self._file(name), self._folder.path / f"{name}.npy"
-            if unfinished.exists() and size == self._count:
-                unfinished.replace(whole)
-            elif unfinished.exists():
-                with replacing(whole) as draft, draft.open("wb") as file:
-                    np.save(file, np.load(unfinished, mmap_mode="r")[:size])
-                unfinished.unlink()
-        self._folder.header["size"] = size
+    def finish(self) -> None:
+        """Join the pieces, one at a time."""
+        path, size, rounds = self._folder.path, self._ends[-1], range(len(self._ends) - 1)
+        labels = [place for number in rounds for place in self._parts(number)]
+        checksums: dict[str, int] = {}
+        for name, (dtype, shape) in array_forms(self._rules).items():
+            form = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": (size, *shape)}
+            with replacing(path / f"{name}.npy") as draft, draft.open("wb") as file:
+                np.lib.format.write_array_header_1_0(file, form)
+                for place in labels if name == "margins" else rounds:
+                    file.write(content := self._load(place)[name].tobytes())
+                    checksums[name] = zlib.crc32(content, checksums.get(name, 0))
+        self._folder.header |= {"size": size, "checksums": checksums}
         self._folder.save()
-        for journal in (_ROUNDS, _LABELS):
-            (self._folder.path / journal).unlink()
+        shutil.rmtree(path / _PIECES)
+        for unchecked in (*path.glob("*.unfinished"), *path.glob("*.jsonl")):  # Of version 1.
+            unchecked.unlink()
 
-    def _file(self, name: str) -> Path:
-        return self._folder.path / f"{name}.unfinished"
+    def _parts(self, number: int) -> dict[str, slice]:
+        """The rows of a round that are solved together, by the place of their margins."""
+        starts = range(0, self._ends[number + 1] - self._ends[number], self._per_task)
+        return {f"{number}-{start}": slice(start, start + self._per_task) for start in starts}
 
-    def _positions(self, rows: slice) -> Positions:
-        arrays = (np.load(self._file(name), mmap_mode="r") for name in ("observations", "players"))
-        return positions_from(self._rules, *(array[rows] for array in arrays))
+    def _positions(self, number: int) -> Positions | None:
+        return positions_from(self._rules, **piece) if (piece := self._load(number)) else None
 
-    def _write(self, name: str, start: int, rows: NDArray[Any]) -> None:
-        """Not through a memory map, where a full disk would kill the process without a word."""
-        array = np.load(self._file(name), mmap_mode="r")
-        with self._file(name).open("r+b") as file:
-            file.seek(array.offset + start * array.strides[0])
-            file.write(rows.astype(array.dtype).tobytes())
-            file.flush()
-            os.fsync(file.fileno())
+    def _save(self, place: int | str, **arrays: NDArray[Any]) -> None:
+        forms, content = array_forms(self._rules), io.BytesIO()
+        stored: dict[str, Any] = {name: a.astype(forms[name][0]) for name, a in arrays.items()}
+        np.savez(content, **stored)
+        write_atomically(self._folder.path / _PIECES / f"{place}.npz", content.getvalue())
+
+    def _load(self, place: int | str) -> dict[str, NDArray[Any]]:
+        """The arrays of a piece; none if it is missing or damaged."""
+        with contextlib.suppress(Exception):  # Its kind depends on where the damage is.
+            content = io.BytesIO((self._folder.path / _PIECES / f"{place}.npz").read_bytes())
+            with np.load(content) as piece:
+                return {} if piece.zip.testzip() else dict(piece)
+        return {}

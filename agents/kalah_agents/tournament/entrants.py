@@ -6,11 +6,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from kalah_agents.jobs.process import CtrlC, Lost, announce
-from kalah_agents.jobs.walk import FILES, code_digest
+from kalah_agents.jobs.origin import Origin, digest
+from kalah_agents.jobs.process import Lost, announce, heed_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.adapters import CallableAgent
 from kalah_agents.loading.imports import dumps_by_value
@@ -34,15 +35,17 @@ class Entrant(NamedTuple):
         spec: The agent string it was made from, if any.
         payload: The agent pickled with its weights and code; failing that, `spec` or the
             agent itself. None for a built-in one, which is made anew from `spec`.
+        origin: The user's files behind it; None if its identity says all.
         fault: Why it could not be built, if so.
         is_restricted: Whether it may not use the solver or the built-in agents.
     """
 
     name: str
     identity: str
-    rules: Rules | None
-    spec: str | None
-    payload: bytes | str | Agent | None
+    rules: Rules | None = None
+    spec: str | None = None
+    payload: bytes | str | Agent | None = None
+    origin: Origin | None = None
     fault: str | None = None
     is_restricted: bool = False
 
@@ -95,20 +98,30 @@ class Gate(NamedTuple):
             with counting() as used:
                 agent = make_agent(spec, allow_pickle=self.allow_pickle)
         except BaseException as error:
-            if isinstance(error, CtrlC) or not _is_the_bots_fault(spec, error):
+            if not _is_the_bots_fault(spec, error):
                 raise
             return _unbuilt(entry, error.__cause__ or error)
+        finally:
+            heed_ctrl_c()
         agent = make_agent(agent, rules=self.rules)
+        identity, origin = _identify(agent, has_code=text is None or bool(module_of(text)))
         if is_built_in(spec):
             name = agent.name if name is None else str(name)
-            return Entrant(name, identity_of(agent), agent.rules, agent.name, None)
+            return Entrant(name, identity, agent.rules, spec=agent.name)
         if self.restricts and (offence := forbidden_use(used)):
             return _unbuilt(entry, offence)
         if name is None:
             name = re.sub(r"(?<=[^/\\])[/\\]+(?=(:.*=.*)?$)", "", text) if text else agent.name
             name = text if text and is_built_in(name) else name
-        about = str(name), identity_of(agent), agent.rules, text
-        return Entrant(*about, self._payload(agent, text), is_restricted=self.restricts)
+        return Entrant(
+            name=str(name),
+            identity=identity,
+            rules=agent.rules,
+            spec=text,
+            payload=self._payload(agent, text),
+            origin=origin,
+            is_restricted=self.restricts,
+        )
 
     def _payload(self, agent: Agent, spec: str | None) -> bytes | str | Agent:
         try:
@@ -132,16 +145,15 @@ def forbidden_use(used: Usage) -> PermissionError | None:
     return None
 
 
-def identity_of(agent: Agent) -> str:
-    """A bot's own `fingerprint()` decides. Otherwise its code does, and ours add their weights."""
+def _identify(agent: Agent, has_code: bool) -> tuple[str, Origin | None]:
+    """A bot's own `fingerprint()` says all. Ours tell of their weights, and files of the rest."""
     bot = agent.policy if isinstance(agent, CallableAgent) else agent
-    fingerprint = getattr(bot, "fingerprint", None)
-    if callable(fingerprint) and not agent._ours:
-        return str(fingerprint())
-    if not agent._ours:
-        return code_digest(bot) or f"{FILES}unseen"
-    known = fingerprint() if fingerprint else agent.name
-    return " ".join(filter(None, [known, code_digest(bot)]))
+    if callable(fingerprint := getattr(bot, "fingerprint", None)) or agent._ours:
+        identity = str(fingerprint()) if fingerprint else agent.name
+        return identity, Origin(agent) if agent._ours and has_code else None
+    origin = Origin(code := inspect.unwrap(bot.func if isinstance(bot, partial) else bot))
+    name = getattr(code, "__qualname__", type(code).__qualname__)
+    return f"code of {name}, {digest(*origin.own.values())}", origin
 
 
 def file_of(spec: object) -> tuple[Path, str] | None:
@@ -175,7 +187,7 @@ def _unbuilt(entry: tuple[str | None, AgentLike], error: BaseException) -> Entra
     name, spec = entry
     name = str(name or getattr(spec, "__name__", spec)).strip()
     fault = str(AgentError.at(name, "being built", error))
-    return Entrant(name, "not built", None, None, None, fault)
+    return Entrant(name, "not built", spec=spec if isinstance(spec, str) else None, fault=fault)
 
 
 def _never_built(entry: tuple[str | None, AgentLike], lost: Lost) -> Entrant:

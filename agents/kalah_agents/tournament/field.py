@@ -1,76 +1,129 @@
 """The field of a tournament: the agents named now, and those that its folder knows."""
 
 import contextlib
+import itertools
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
-from kalah_agents.jobs.folder import ResultFolder
-from kalah_agents.jobs.origin import changed_error
+from kalah_agents.jobs.folder import ResultFolder, Row
+from kalah_agents.jobs.origin import Files, changed_error
+from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.tournament.entrants import MAX_ENTRANTS, Entrant, Gate, file_of, module_of
+from kalah_agents.tournament.ledger import Pairing, pairing_of, read_games, rules_in
+from kalah_agents.tournament.referee import PAIRS_PER_BLOCK, Replay, derived_seed
+from kalah_env import Board, GameRecord
 
 DEFAULT_ANCHOR = "minimax:depth=4"
+_SAMPLE_GAMES = 20
 
 
 class Field:
     """Puts the agents in the header of `folder`, and makes the earlier ones again through `gate`.
 
-    `has_changed` says whether an entrant is no longer the agent of its name in the folder.
+    `checker` replays their stored games. Without one, they are taken to be unchanged.
 
     Attributes:
         present: The sound agents that can play now, by name.
-        replaced: Agents that had failed and have since been changed, whose results are outdated.
-        edited: Agents that were edited but make their stored moves, whose grades are outdated.
+        retried: Agents that had failed and get a new try, whose results are outdated.
+        edited: Agents that may be edited but make their stored moves, whose grades are outdated.
     """
 
     def __init__(
-        self, folder: ResultFolder, gate: Gate, has_changed: Callable[[Entrant], bool]
+        self, folder: ResultFolder, gate: Gate, checker: Workers | None, progress: bool
     ) -> None:
         self._folder, self._header, self._gate = folder, folder.header, gate
-        for part in ("entrants", "specs", "faults"):
+        self._checker, self._progress = checker, progress
+        for part in ("entrants", "specs", "faults", "files"):
             self._header.setdefault(part, {})
         self._named: set[str] = set()
-        self._has_changed = has_changed
         self.present: dict[str, Entrant] = {}
-        self.replaced: set[str] = set()
+        self.retried: set[str] = set()
         self.edited: set[str] = set()
 
-    def add(self, entrant: Entrant, *, may_rename: bool) -> None:
+    def add(self, entrant: Entrant, *, may_rename: bool = False) -> None:
         """Enter `entrant`; with `may_rename`, under any name that its file has already."""
         known, faults = self._header["entrants"], self._header["faults"]
         name = self._name_of_file(entrant) if may_rename else entrant.name
         entrant = entrant._replace(name=name)
         if name in self._named:
             raise ValueError(f"{name!r} is entered twice; every agent needs its own name")
-        if known.get(name, entrant.identity) != entrant.identity:
-            if name in faults:
-                self.replaced.add(name)
-            else:
-                self._refuse_if_changed(entrant)
-                self.edited.add(name)
+        if faults.pop(name, None):
+            self.retried.add(name)
+        elif name in known:
+            self._refuse_if_changed(entrant)
         self._named.add(name)
         known[name], self._header["specs"][name] = entrant.identity, self._stored(entrant.spec)
         if len(known) > MAX_ENTRANTS:
             raise ValueError(f"a tournament takes at most {MAX_ENTRANTS} agents")
-        faults.pop(name, None)
         if entrant.fault:
             faults[name] = entrant.fault
         else:
             self.present[name] = entrant
 
-    def confirm_unedited(self) -> None:
-        """Before more games, check the earlier agents in whose code and weights no edit shows."""
+    def note_files(self, in_worker: Files) -> None:
+        """Put the user's files in the header. Other entrants' modules do not count for a bot."""
+        modules = {name: module_of(spec) for name, spec in self._header["specs"].items()}
         for name, entrant in self.present.items():
-            if self._folder.stored["entrants"].get(name) == entrant.identity:
-                self._refuse_if_changed(entrant)
+            if origin := entrant.origin:
+                others = {*modules.values()} - {modules[name], *origin.own}
+                files = origin.files(in_worker).items()
+                self._header["files"][name] = {key: d for key, d in files if key not in others}
 
     def _refuse_if_changed(self, entrant: Entrant) -> None:
+        """Replaying its games decides. Where that cannot, its identity and its files do."""
+        name, origin, where = entrant.name, entrant.origin, self._folder.path
         if entrant.fault:
             raise ValueError(entrant.fault)
-        if self._has_changed(entrant):
-            raise changed_error(self._folder.path, repr(entrant.name))
+        looks_same = self._header["entrants"][name] == entrant.identity
+        if origin:
+            origin.compare(self._header["files"].get(name))
+            looks_same &= origin.is_known and not origin.changed
+        if self._checker:
+            repeats = self._repeats(entrant, self._checker, looks_same) if entrant.payload else None
+            if repeats is False:
+                raise changed_error(where, repr(name), "it does not repeat its stored games")
+            if not repeats and not looks_same:
+                if origin:
+                    origin.check(where, repr(name))
+                raise changed_error(where, repr(name))
+        if not looks_same:
+            self.edited.add(name)
+
+    def _repeats(self, entrant: Entrant, checker: Workers, looks_same: bool) -> bool | None:
+        """As `Replay.run`: of all its games, or of a few if only its data could have changed."""
+        replays, label = self._replays(entrant, looks_same), f"Replaying {entrant.name}"
+        results = checker.run(Replay.run, replays, label, self._progress, if_lost=lambda *_: None)
+        verdict: bool | None = True
+        for _, repeats in results:
+            if repeats is False:
+                return False
+            verdict = verdict and repeats
+        return verdict
+
+    def _replays(self, entrant: Entrant, few: bool) -> Iterator[Replay]:
+        stored, rules, count = self._folder.stored, rules_in(self._folder), 0
+
+        def block_of(row: Row) -> tuple[Pairing, int, int | None, bool]:
+            first = row["opening"] - row["opening"] % PAIRS_PER_BLOCK
+            return pairing_of(row), first, row.get("block_games"), row.get("interleaved", True)
+
+        blocks = itertools.groupby(read_games(self._folder), block_of)
+        for (names, first, size, is_interleaved), rows in blocks:
+            if entrant.name in names:
+                games = [
+                    GameRecord(r["moves"], Board.parse(r["start"], rules), r["south"], r["north"])
+                    for r in rows
+                ]
+                seed, limit = (
+                    derived_seed(stored["seed"], *names, first),
+                    stored.get("move_seconds"),
+                )
+                yield Replay(entrant, games, len(games) == size, is_interleaved, seed, limit)
+                if few and (count := count + len(games)) >= _SAMPLE_GAMES:
+                    return
 
     def settle_anchor(self, anchor: str | None) -> None:
         """Choose the agent rated 0: `anchor`, or the folder's, or a ladder rung. It may join."""
@@ -85,7 +138,7 @@ class Field:
         if anchor not in known:
             (entrant,) = self._gate.enter([anchor])
             if (anchor := self._name_of_file(entrant)) not in known:
-                self.add(entrant, may_rename=False)
+                self.add(entrant)
         self._header["anchor"] = anchor
         if len(known) < 2:
             raise ValueError("a tournament needs at least two agents")
@@ -94,21 +147,17 @@ class Field:
         """Make the earlier agents again, if that runs no code unasked and they are unchanged."""
         for name in self.absent():
             for spec in self._places(name):
-                if (
-                    is_built_in(spec)
-                    or file_of(spec)
-                    or (self._gate.allow_pickle and module_of(spec))
-                ):
+                may_import = self._gate.allow_pickle and module_of(spec)
+                if is_built_in(spec) or file_of(spec) or may_import:
                     with contextlib.suppress(ValueError, OSError):
                         (entrant,) = self._gate.enter({name: spec})
-                        self.add(entrant, may_rename=False)
+                        self.add(entrant)
                         break
 
     def absent(self) -> list[str]:
         """The sound agents of the folder that cannot play now."""
-        return sorted(
-            self._header["entrants"].keys() - self.present - self._header["faults"].keys()
-        )
+        known, faults = self._header["entrants"], self._header["faults"]
+        return sorted(known.keys() - self.present - faults.keys())
 
     def _stored(self, spec: str | None) -> str | None:
         """Paths are kept relative to the folder, so that the two can be moved together."""
@@ -116,9 +165,8 @@ class Field:
             return spec
         path, options = found
         with contextlib.suppress(ValueError):  # On another drive.
-            return (
-                f"./{Path(os.path.relpath(path, self._folder.path.resolve())).as_posix()}{options}"
-            )
+            path = Path(os.path.relpath(path, self._folder.path.resolve()))
+            return f"./{path.as_posix()}{options}"
         return f"{path}{options}"
 
     def _places(self, name: str) -> list[str]:

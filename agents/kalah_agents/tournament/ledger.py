@@ -3,19 +3,19 @@
 import itertools
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_agents.jobs.folder import ResultFolder, Row, checked_row
+from kalah_agents.jobs.folder import ResultFolder, Row, checked_row, read_rows
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.statistics import Estimate, evidence_units
 from kalah_env import Rules
 from kalah_env.files import PathLike
 
-TOURNAMENT_VERSION = 2
+TOURNAMENT_VERSION = 3
 HEADER_FILE, GAMES_FILE, GRADES_FILE = "tournament.json", "games.jsonl", "grades.jsonl"
 GRADE_KEYS = {
     "agent": str,
@@ -24,30 +24,21 @@ GRADE_KEYS = {
     "critical": int,
     "blunder_rate": dict | None,
 }
-GAME_KEYS = {"south": str, "north": str, "opening": int, "start": str, "moves": str}
-GAME_KEYS |= dict.fromkeys(("south_score", "south_seconds", "north_seconds"), int | float)  # type: ignore[arg-type]
-_HEADER_KEYS = {
-    "rules": dict,
-    "seed": int,
-    "openings": str | int,
-    "games": int,
-    "positions": int | None,
-    "anchor": str,
-    "entrants": dict,
+GAME_KEYS = {
+    **dict.fromkeys(("south", "north", "start", "moves"), str),
+    **dict.fromkeys(("opening", "south_margin"), int),
+    **dict.fromkeys(("south_score", "south_seconds", "north_seconds"), int | float),
 }
-_VERSION_2_KEYS = {
-    "specs": dict,
-    "faults": dict,
-    "move_seconds": float | None,
-    "grading": dict | None,
-}
+_FIRST_KEYS = {"rules": dict, "seed": int, "games": int, "anchor": str, "entrants": dict}
+_KEYS = {"openings": str | int, "positions": int | None, "move_seconds": float | None}
+_KEYS |= {"specs": dict, "faults": dict, "files": dict, "grading": dict | None}
 
 Pairing = tuple[str, str]
 
 
 def open_folder(path: PathLike) -> ResultFolder:
     """The tournament folder at `path`, which may be new, with its header in today's form."""
-    folder = ResultFolder(path, HEADER_FILE, TOURNAMENT_VERSION, _HEADER_KEYS)
+    folder = ResultFolder(path, HEADER_FILE, TOURNAMENT_VERSION, _FIRST_KEYS)
     header, where = folder.header, folder.path / HEADER_FILE
     if header.get("format_version") == 1:
         names, failures = header["entrants"], header.pop("failures", [])
@@ -58,7 +49,8 @@ def open_folder(path: PathLike) -> ResultFolder:
         header |= {"move_seconds": None, "grading": None}
     if header:
         header.setdefault("forbid_built_ins", False)
-        checked_row(header, _VERSION_2_KEYS, where)
+        header.setdefault("files", {})
+        checked_row(header, _KEYS, where)
         Rules(**checked_row(header["rules"], ("pits", "seeds", "capture"), f"'rules' in {where}"))
         checked_row(header["entrants"], [header["anchor"]], f"'entrants' in {where}")
     return folder
@@ -67,6 +59,20 @@ def open_folder(path: PathLike) -> ResultFolder:
 def rules_in(folder: ResultFolder) -> Rules | None:
     """The rules that `folder` was begun with, if it was."""
     return Rules(**folder.stored["rules"]) if folder.stored else None
+
+
+def read_games(folder: ResultFolder) -> Iterator[Row]:
+    """A row for each game in `folder`, in the order that they were stored."""
+
+    def is_sound(row: Row) -> bool:
+        return bool(row["opening"] >= 0 and row["south_score"] == score_of(row["south_margin"]))
+
+    return read_rows(folder.path / GAMES_FILE, GAME_KEYS, is_sound)
+
+
+def score_of(margin: int) -> float:
+    """The points for a game that ended with this `margin`."""
+    return 0.5 if margin == 0 else float(margin > 0)
 
 
 def read_grades(folder: ResultFolder) -> dict[str, Row]:
@@ -92,6 +98,16 @@ def blunder_rate(grade: Row | None) -> Estimate | None:
     return Estimate(**checked_row(grade["blunder_rate"], Estimate._fields, where))
 
 
+def pairing_of(row: Row) -> Pairing:
+    """The two agents of a game, in order of name."""
+    return min(row["south"], row["north"]), max(row["south"], row["north"])
+
+
+def _place(row: Row) -> tuple[Pairing, int]:
+    """A game's pairing and its number there. The first agent is South in the even ones."""
+    return pairing_of(row), 2 * row["opening"] + (row["north"] < row["south"])
+
+
 class Ledger:
     """The games of `folder` within its settings, in a few bytes each however long the journal.
 
@@ -112,22 +128,21 @@ class Ledger:
         )
         self._seconds: dict[str, float] = defaultdict(float)
         self._moves: dict[str, int] = defaultdict(int)
-        for row in folder.rows(GAMES_FILE, GAME_KEYS):
+        for row in read_games(folder):
             self.add(row)
+
+    def lacks(self, row: Row) -> bool:
+        """Whether the game in `row` is yet to be counted."""
+        pairing, game = _place(row)
+        return bool(self.points[pairing][game] < 0)
 
     def add(self, row: Row) -> None:
         """Count the game in `row`."""
-        first, second = sorted((row["south"], row["north"]))
-        first_is_north = row["north"] == first
-        game, south_points = 2 * row["opening"] + int(first_is_north), 2 * row["south_score"]
-        if game < 0 or south_points not in (0, 1, 2):
-            raise ValueError(f"{self._journal} has a damaged game of {first} and {second}")
+        (pairing, game), south_points = _place(row), 2 * row["south_score"]
         if game < self._games:
             self.check_start(row["opening"], row["start"])
-            self.points[first, second][game] = 2 - south_points if first_is_north else south_points
-            self._checksums[first, second][game] = zlib.crc32(
-                (row["start"] + row["moves"]).encode()
-            )
+            self.points[pairing][game] = 2 - south_points if game % 2 else south_points
+            self._checksums[pairing][game] = zlib.crc32((row["start"] + row["moves"]).encode())
             for side, is_case in (("south", str.islower), ("north", str.isupper)):
                 self._seconds[row[side]] += row[f"{side}_seconds"]
                 self._moves[row[side]] += sum(map(is_case, row["moves"]))

@@ -1,10 +1,11 @@
 """A worker's share of a tournament: each agent's clock, randomness and faults as it plays."""
 
-import hashlib
+import itertools
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,16 +16,20 @@ from kalah_agents.jobs.generators import (
     seeded_generators,
     set_generators,
 )
-from kalah_agents.jobs.process import CtrlC, Lost, announce
+from kalah_agents.jobs.origin import Files, digest, loaded_files
+from kalah_agents.jobs.process import Lost, announce, heed_ctrl_c
 from kalah_agents.jobs.workers import Clock
 from kalah_agents.matches import play_pairs
 from kalah_agents.measure.grades import examine
 from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.suites.suite import SolvedPositions
 from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant, forbidden_use
-from kalah_env import Positions, counting
+from kalah_agents.tournament.ledger import score_of
+from kalah_env import GameRecord, Positions, counting
 from kalah_env.engine.batch import Ints
 
+PAIRS_PER_BLOCK = 10
+"""The openings that one task plays. Its seed depends on nothing but its names and its place."""
 FIRST_MOVE_SECONDS = 10
 """What the untimed first move may take beyond the clock's limit."""
 
@@ -33,8 +38,8 @@ class Fault(Exception):
     """Puts the agent named by `args[0]` out of the tournament, for the reason in `args[1]`."""
 
     @classmethod
-    def of(cls, lost: Lost) -> "Fault":
-        """The fault of whichever agent was at work when a process was `lost`."""
+    def of(cls, _: object, lost: Lost) -> Self:
+        """The fault of whichever agent was at work when a task's process was `lost`."""
         if lost.activity is None:
             raise ChildProcessError(f"a worker process died: {lost.cause}")
         name, where, seconds = lost.activity
@@ -66,7 +71,7 @@ class Refereed(Agent):
         self._generators: dict[str, Any] | None = None
         self.seconds, self.moves = 0.0, 0
 
-    def __enter__(self) -> "Refereed":
+    def __enter__(self) -> Self:
         with self._turn("being built", self._limit and BUILD_SECONDS):
             self._agent = self._entrant.build()
         with ExitStack() as stack:
@@ -130,20 +135,33 @@ class Refereed(Agent):
                 yield
             if self._entrant.is_restricted and (offence := forbidden_use(used)):
                 raise offence
-        except CtrlC:
-            raise
         except AgentError as error:
             raise Fault(self.name, str(error)) from error
         except BaseException as error:
             raise Fault(self.name, str(AgentError.at(self.name, where, error))) from error
         finally:
+            heed_ctrl_c()  # Whatever the bot made of it, no move or fault of this turn counts.
             if not self._is_ours:
                 announce(None)
         self._generators = self._generators and generator_states()
 
 
+class Played(NamedTuple):
+    """A row for each game of a block, and the user's `files` if it imported any."""
+
+    rows: list[Row]
+    files: Files
+
+
+class Graded(NamedTuple):
+    """The row of an agent's grade, and the user's `files` if it imported any."""
+
+    row: Row
+    files: Files
+
+
 class Games(NamedTuple):
-    """A block of one pairing's openings. Its seed depends on nothing but its names and place."""
+    """A block of one pairing's openings, which are numbered from `first_opening`."""
 
     entrants: tuple[Entrant, Entrant]
     first_opening: int
@@ -151,15 +169,16 @@ class Games(NamedTuple):
     seed: int
     move_seconds: float | None
 
-    def run(self) -> list[Row]:
-        """A row for each game."""
-        first, second = (
+    def run(self) -> Played:
+        """Play each opening from both seats."""
+        modules = len(sys.modules)
+        first, second = agents = [
             Refereed(e, derived_seed(self.seed, e.name), self.openings[:1], self.move_seconds)
             for e in self.entrants
-        )
+        ]
         with first, second:
             played = play_pairs((first, second), self.openings)
-        paces = [agent.seconds / max(agent.moves, 1) for agent in (first, second)]
+        paces = [agent.seconds / max(agent.moves, 1) for agent in agents]
         rows = []
         for game, moves in enumerate(played.moves):
             south, north = game % 2, 1 - game % 2
@@ -172,14 +191,16 @@ class Games(NamedTuple):
                     "start": str(self.openings[game // 2]),
                     "moves": moves,
                     "south_margin": margin,
-                    "south_score": (int(np.sign(margin)) + 1) / 2,
+                    "south_score": score_of(margin),
                     "south_seconds": round(paces[south] * sum(map(str.islower, moves)), 7),
                     "north_seconds": round(paces[north] * sum(map(str.isupper, moves)), 7),
                     "south_identity": self.entrants[south].identity,
                     "north_identity": self.entrants[north].identity,
+                    "block_games": len(played.moves),
+                    "interleaved": not (first._remembers or second._remembers),
                 }
             )
-        return rows
+        return Played(rows, loaded_files() if len(sys.modules) != modules else {})
 
 
 class Grading(NamedTuple):
@@ -190,46 +211,67 @@ class Grading(NamedTuple):
     seed: int
     move_seconds: float | None
 
-    def run(self) -> list[Row]:
-        """One row, with its grade."""
+    def run(self) -> Graded:
+        """Grade them."""
         (entrant,) = self.entrants
         with Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds) as agent:
-            grade = examine(agent, self.solved).grade()
-        return [{"agent": entrant.name, "identity": entrant.identity, **grade.to_dict()}]
+            grade = examine(agent, self.solved).grade().to_dict()
+        about = {"agent": entrant.name, "identity": entrant.identity}
+        return Graded(about | grade, loaded_files())
 
 
-class Questions(NamedTuple):
-    """Positions to put to one entrant, each time under another seed."""
+class Replay(NamedTuple):
+    """Stored `games` of one block, to put to `entrant` as it first met them.
 
-    entrants: tuple[Entrant]
-    positions: Positions
-    seeds: range
+    Its seed gives the same random choices only if the block `is_whole`.
+    """
+
+    entrant: Entrant
+    games: list[GameRecord]
+    is_whole: bool
+    is_interleaved: bool
+    seed: int
     move_seconds: float | None
 
-    def run(self) -> list[Row]:
-        """A row with its actions for each seed; none if its answers depend on a game's past."""
-        rows = []
-        for seed in self.seeds:
-            with Refereed(self.entrants[0], seed, self.positions[:1], self.move_seconds) as agent:
-                if not agent._remembers:
-                    rows.append({"actions": agent._answer(self.positions).tolist()})
-        return rows
+    def run(self) -> bool | None:
+        """Whether it makes its stored moves. None if it cannot even repeat itself, or fails."""
+        seed = derived_seed(self.seed, self.entrant.name)
+        with suppress(Fault):
+            if not any(errors := self._errors(seed)):
+                return True
+            if errors == self._errors(seed if self.is_whole else seed + 1):
+                return False
+        return None
+
+    def _errors(self, seed: int) -> list[int]:
+        """How far each of its moves is from the stored one. The batches are `play_pairs`'s."""
+        name, errors, sample = self.entrant.name, [], Positions(self.games[0].boards[:1])
+        turns = [
+            [
+                (board, action) if name == (game.south, game.north)[board.player] else None
+                for board, action in zip(game.boards, game.actions, strict=False)
+            ]
+            for game in self.games
+        ]
+        with Refereed(self.entrant, seed, sample, self.move_seconds) as agent:
+            together = self.is_interleaved and not agent._remembers
+            for batch in [turns] if together else [[game] for game in turns]:
+                agent._begin_game()
+                for ply in itertools.zip_longest(*batch):
+                    if own := list(filter(None, ply)):
+                        boards, actions = zip(*own, strict=True)
+                        errors += (agent._answer(Positions(boards)) - actions).tolist()
+        return errors
 
 
-def perform(task: Games | Grading | Questions) -> list[Row] | Fault:
-    """The rows of `task`, or the way that an agent failed in it."""
+def perform(task: Games | Grading) -> Played | Graded | Fault:
+    """The result of `task`, or the way that an agent failed in it."""
     try:
         return task.run()
     except Fault as fault:
         return fault
 
 
-def blame(_: object, lost: Lost) -> list[Row] | Fault:
-    """What stands for the result of a task whose process was `lost`."""
-    return Fault.of(lost)
-
-
 def derived_seed(seed: int, *parts: object) -> int:
     """A 48-bit seed that depends on `seed` and on the text of `parts`."""
-    text = repr([seed, *map(str, parts)])
-    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
+    return int(digest(repr([seed, *map(str, parts)]))[:12], 16)

@@ -3,28 +3,33 @@
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from dataclasses import asdict
 
-from kalah_agents.jobs.folder import ResultFolder, Row
+import numpy as np
+
+from kalah_agents.jobs.folder import ResultFolder, write_json
+from kalah_agents.jobs.origin import digest
 from kalah_agents.jobs.process import stopping_at_ctrl_c
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import AgentLike, is_built_in
-from kalah_agents.matches import Openings
-from kalah_agents.suites.suite import Suite
-from kalah_agents.tournament import ledger as stored
+from kalah_agents.matches import Openings, draw_openings, pair_count
+from kalah_agents.measure.grades import Answers
+from kalah_agents.suites.sampling import MAX_POSITIONS
+from kalah_agents.suites.suite import MAX_SUITE_BYTES, Suite, suite_for
+from kalah_agents.tournament import ledger, referee
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.field import Field
-from kalah_agents.tournament.identity import has_changed
-from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, Ledger
-from kalah_agents.tournament.referee import Fault, Games, Grading, blame, derived_seed, perform
-from kalah_agents.tournament.settings import Material, settle_material, settle_numbers
+from kalah_agents.tournament.ledger import GAMES_FILE, GRADE_KEYS, GRADES_FILE, Ledger
+from kalah_agents.tournament.referee import PAIRS_PER_BLOCK, Fault, Games, Grading, derived_seed
 from kalah_agents.tournament.standings import Standings, standings_of
-from kalah_env import Rules
-from kalah_env.files import PathLike
+from kalah_env import Board, Rules
+from kalah_env.checks import optional_number, optional_seed, positive_number
+from kalah_env.files import PathLike, read_json
 from kalah_env.progress import progress_bar
 from kalah_env.rules import rules_or_default
 
-_PAIRS_PER_TASK = 10
+_DEFAULTS = {"games": 200, "seed": 0, "forbid_built_ins": False}
+_OPENINGS_FILE = "openings.json"
 
 
 def run_tournament(
@@ -75,40 +80,38 @@ def run_tournament(
     >>> [entry.name for entry in standings.entries]
     ['minimax:depth=2', 'random']
     """
-    with ExitStack() as stack:
-        stack.enter_context(stopping_at_ctrl_c())
-        folder = stored.open_folder(
-            stack.enter_context(tempfile.TemporaryDirectory()) if out is None else out
-        )
-        settle_numbers(folder, games, seed, positions, move_seconds)
-        folder.settle({"forbid_built_ins": forbid_built_ins}, {"forbid_built_ins": False})
-        if rules is None and folder.stored:
-            rules = Rules(**folder.stored["rules"])
-        timed = folder.header["move_seconds"] is not None
+    limit = None if move_seconds is None else positive_number("move_seconds", move_seconds)
+    if limit and limit > 86_400:
+        raise ValueError(f"move_seconds must be at most 86,400, not {move_seconds}")
+    given = {
+        "games": None if games is None else 2 * pair_count(games),
+        "seed": optional_seed(seed),
+        "positions": optional_number("positions", positions, 0, MAX_POSITIONS),
+        "move_seconds": limit,
+        "forbid_built_ins": forbid_built_ins,
+    }
+    with stopping_at_ctrl_c(), tempfile.TemporaryDirectory() as scratch:
+        folder = ledger.open_folder(scratch if out is None else out)
+        settled = folder.settle(given, _DEFAULTS, free=("games", "positions", "move_seconds"))
+        rules, timed = rules or ledger.rules_in(folder), settled["move_seconds"] is not None
         travels = not Workers(workers, ray, isolate=timed).in_this_process
-        restricts = folder.header["forbid_built_ins"]
-        gate = Gate(rules, allow_pickle, travels, ray is not None, timed, restricts)
-        checker = stack.enter_context(Workers(1, isolate=travels))
-        field = Field(folder, gate, lambda e: not unchanged and has_changed(folder, e, checker))
-        for entrant in gate.enter(agents):
-            field.add(entrant, may_rename=not isinstance(agents, Mapping))
-        field.settle_anchor(anchor)
-        material = settle_material(folder, rules or _rules_of(field), openings, suite)
-        field.recall()
-        _check_all_can_be_redone(folder, field.absent())
+        gate = Gate(rules, allow_pickle, travels, bool(ray), timed, settled["forbid_built_ins"])
+        with Workers(workers, isolate=travels) as checker:
+            field = Field(folder, gate, None if unchanged else checker, progress)
+            for entrant in gate.enter(agents):
+                field.add(entrant, may_rename=not isinstance(agents, Mapping))
+            field.settle_anchor(anchor)
+            job = _Job(folder, field, rules or _rules_of(field), openings, suite)
+            field.recall()
+        job.check_all_can_be_redone()
         has_users = any(entrant.payload is not None for entrant in field.present.values())
-        if has_users and folder.stored and Ledger(folder).missing(field.present):
-            field.confirm_unedited()
-        pool = stack.enter_context(Workers(workers, ray, isolate=travels and has_users))
-        stack.enter_context(folder.writing(lambda: _set_aside_outdated(folder, field)))
-        material.keep_in(folder)
-        job = _Job(folder, field, material)
-        job.run(pool, progress)
-        standings = standings_of(folder, job.ledger)
-        if out is not None:
-            from kalah_agents.tournament.report import write_tournament_report
+        pool = Workers(workers, ray, isolate=travels and has_users)
+        with pool, folder.writing(job.prepare):
+            standings = standings_of(folder, job.run(pool, progress))
+            if out is not None:
+                from kalah_agents.tournament.report import write_tournament_report
 
-            write_tournament_report(standings, folder.path)
+                write_tournament_report(standings, folder.path)
         return standings
 
 
@@ -121,91 +124,144 @@ def _rules_of(field: Field) -> Rules:
     return rules
 
 
-def _check_all_can_be_redone(folder: ResultFolder, absent: list[str]) -> None:
-    """Refuse a new setting that would cost the results of agents that cannot play now."""
-    before, now = folder.stored, folder.header
-    if not absent:
-        return
-    earlier, graded = (
-        {row["agent"] for row in folder.rows(GRADES_FILE, stored.GRADE_KEYS)},
-        stored.read_grades(folder),
-    )
-    regrades = (now["grading"] or {}).get("positions") and now["grading"] != before.get("grading")
-    for setting, is_new in {
-        "games": now["games"] > before["games"],
-        "move_seconds": now["move_seconds"] != before.get("move_seconds"),
-        "suite or positions": regrades and any(n in earlier and n not in graded for n in absent),
-    }.items():
-        if is_new:
-            raise ValueError(
-                f"changing {setting} in {folder.path} needs all of its agents; name "
-                f"{', '.join(absent)} again, or choose a new folder"
-            )
-
-
-def _set_aside_outdated(folder: ResultFolder, field: Field) -> None:
-    names = set(field.replaced)
-    if folder.header["move_seconds"] != folder.stored.get("move_seconds"):
-        names |= {name for name, spec in folder.header["specs"].items() if not is_built_in(spec)}
-    if names:
-        folder.set_aside(
-            GAMES_FILE, lambda r: bool(names & {r["south"], r["north"]}), stored.GAME_KEYS
-        )
-    regraded = names | field.edited
-    folder.set_aside(GRADES_FILE, lambda row: row["agent"] in regraded, stored.GRADE_KEYS)
-
-
 class _Job:
-    def __init__(self, folder: ResultFolder, field: Field, material: Material) -> None:
-        self.folder, self.header, self.material = folder, folder.header, material
-        self.entrants = [field.present[name] for name in sorted(field.present)]
-        settings = {key: self.header[key] for key in ("seed", "move_seconds")}
-        self.origin = {k: v for k, v in settings.items() if v is not None} | self.header["rules"]
-        self.ledger = Ledger(folder)
-        for opening in list(self.ledger.starts):
-            self.ledger.check_start(opening, str(material.starts[opening]))
+    """Settles what is played and graded on, and then does what the folder lacks."""
 
-    def run(self, pool: Workers, progress: bool) -> None:
-        missing = self.ledger.missing(entrant.name for entrant in self.entrants)
+    def __init__(
+        self,
+        folder: ResultFolder,
+        field: Field,
+        rules: Rules,
+        openings: Openings | None,
+        suite: Suite | PathLike | None,
+    ) -> None:
+        self.folder, self.header, self.field, self.rules = folder, folder.header, field, rules
+        folder.settle({"rules": asdict(rules)}, {})
+        self._settle_openings(openings)
+        self._settle_suite(suite)
+
+    def _settle_openings(self, openings: Openings | None) -> None:
+        """The header has a number of sowings or "drawn" as text, or a checksum of own boards."""
+        header, path = self.header, self.folder.path / _OPENINGS_FILE
+        self.boards: list[Board] | None = None
+        label: str | int | None = None
+        if isinstance(openings, int | str):
+            label = str(openings).strip().lower()
+        elif openings is not None:
+            self.boards = list(openings)
+            label = derived_seed(0, *self.boards)
+        label = self.folder.settle({"openings": label}, {"openings": "4"})["openings"]
+        if self.boards is None and isinstance(label, int):
+            if not path.exists():
+                raise ValueError(
+                    f"{path.parent} was played from your own openings; give them again"
+                )
+            self.boards = [Board.parse(t, self.rules) for t in read_json(path, MAX_SUITE_BYTES)]
+        source = str(label) if self.boards is None else self.boards
+        self.starts = draw_openings(source, header["games"] // 2, self.rules, header["seed"])
+
+    def _settle_suite(self, suite: Suite | PathLike | None) -> None:
+        header, folder = self.header, self.folder
+        if suite is None and (file := (header.get("grading") or {}).get("file")):
+            suite = folder.path / file
+        self.suite, self.solved, header["grading"] = suite_for(self.rules, suite), None, None
+        if self.suite is None:
+            if header["positions"] != 0 and any(folder.rows(GRADES_FILE)):
+                raise ValueError(f"{folder.path} was graded on a suite of your own; give it again")
+            return
+        test, critical = self.suite.test, 0
+        checksum = digest(test.positions.packed.tobytes(), test.margins.astype(np.int64).tobytes())
+        if header["positions"] != 0:
+            self.solved = solved = test[: header["positions"]]
+            critical = int(Answers(solved, solved.margins.argmax(axis=1)).critical.sum())
+        header["grading"] = {
+            "suite": checksum,
+            "file": None if suite is None else f"suite-{checksum}.json",
+            "positions": len(self.solved or ()),
+            "critical": critical,
+        }
+
+    def check_all_can_be_redone(self) -> None:
+        """Refuse a new setting that would cost the results of agents that cannot play now."""
+        folder, before, now = self.folder, self.folder.stored, self.header
+        if not (absent := self.field.absent()):
+            return
+        lost = {row["agent"] for row in folder.rows(GRADES_FILE, GRADE_KEYS)} & {*absent}
+        regrades = self.solved and now["grading"] != before.get("grading")
+        for setting, is_new in {
+            "games": now["games"] > before["games"],
+            "move_seconds": now["move_seconds"] != before.get("move_seconds"),
+            "suite or positions": regrades and lost - ledger.read_grades(folder).keys(),
+        }.items():
+            if is_new:
+                raise ValueError(
+                    f"changing {setting} in {folder.path} needs all of its agents; name "
+                    f"{', '.join(absent)} again, or choose a new folder"
+                )
+
+    def prepare(self) -> None:
+        """Set aside the results that are outdated, and note the user's files."""
+        folder, names = self.folder, set(self.field.retried)
+        if self.header["move_seconds"] != folder.stored.get("move_seconds"):
+            names |= {name for name, spec in self.header["specs"].items() if not is_built_in(spec)}
+        if names:
+            keys = ledger.GAME_KEYS
+            folder.set_aside(
+                GAMES_FILE, lambda row: bool(names & {row["south"], row["north"]}), keys
+            )
+        regraded = names | self.field.edited
+        folder.set_aside(GRADES_FILE, lambda row: row["agent"] in regraded, GRADE_KEYS)
+        self.field.note_files({})
+
+    def run(self, pool: Workers, progress: bool) -> Ledger:
+        """Grade and play what is missing."""
+        folder, header, grading = self.folder, self.header, self.header["grading"] or {}
+        # What is the user's own is copied, so that a rerun need not name it.
+        if self.boards and not (path := folder.path / _OPENINGS_FILE).exists():
+            write_json(path, list(map(str, self.boards)))
+        if self.suite and grading["file"] and not (path := folder.path / grading["file"]).exists():
+            self.suite.save(path)
+        played = Ledger(folder)
+        for opening in list(played.starts):
+            played.check_start(opening, str(self.starts[opening]))
+        settings = {key: header[key] for key in ("seed", "move_seconds") if header[key] is not None}
+        settings |= header["rules"]
         tasks = (
             task
-            for task in itertools.chain(self._gradings(), self._blocks())
-            if not any(entrant.name in self.header["faults"] for entrant in task.entrants)
+            for task in self._tasks(played)
+            if not any(entrant.name in header["faults"] for entrant in task.entrants)
         )
+        missing = played.missing(self.field.present)
         with progress_bar("Tournament", missing, progress, unit=" games") as bar:
-            for _, outcome in pool.run(perform, tasks, if_lost=blame):
+            for _, outcome in pool.run(referee.perform, tasks, if_lost=Fault.of):
                 if isinstance(outcome, Fault):
-                    self.header["faults"].setdefault(*outcome.args)
-                    self.folder.save()
-                elif "agent" in outcome[0]:
-                    about = {
-                        "limit": self.header["positions"],
-                        "suite": self.header["grading"]["suite"],
-                    }
-                    self.folder.append(GRADES_FILE, [outcome[0] | about | self.origin])
+                    header["faults"].setdefault(*outcome.args)
+                    folder.save()
+                    continue
+                if outcome.files:
+                    self.field.note_files(outcome.files)
+                    folder.save()
+                if isinstance(outcome, referee.Graded):
+                    about = {"limit": header["positions"], "suite": grading["suite"]}
+                    folder.append(GRADES_FILE, [outcome.row | about | settings])
                 else:
-                    bar.update(self._record(outcome))
+                    new = [row | settings for row in outcome.rows if played.lacks(row)]
+                    for row in folder.append(GAMES_FILE, new):
+                        played.add(row)
+                    bar.update(len(new))
+        return played
 
-    def _record(self, rows: list[Row]) -> int:
-        known = self.ledger.points[rows[0]["south"], rows[0]["north"]][2 * rows[0]["opening"] :]
-        new = [row | self.origin for row, points in zip(rows, known, strict=False) if points < 0]
-        for row in self.folder.append(GAMES_FILE, new):
-            self.ledger.add(row)
-        return len(new)
-
-    def _gradings(self) -> Iterator[Games | Grading]:
-        graded, solved = stored.read_grades(self.folder), self.material.solved
-        for entrant in self.entrants:
-            if solved is not None and "suite" not in graded.get(entrant.name, ()):
-                seed = derived_seed(self.header["seed"], entrant.name)
-                yield Grading((entrant,), solved, seed, self.header["move_seconds"])
-
-    def _blocks(self) -> Iterator[Games | Grading]:
-        starts, limit = self.material.starts, self.header["move_seconds"]
-        for pairing in itertools.combinations(self.entrants, 2):
+    def _tasks(self, played: Ledger) -> Iterator[Games | Grading]:
+        entrants = [entrant for _, entrant in sorted(self.field.present.items())]
+        seed, limit = self.header["seed"], self.header["move_seconds"]
+        graded = ledger.read_grades(self.folder)
+        for entrant in entrants:
+            if self.solved and "suite" not in graded.get(entrant.name, ()):
+                yield Grading((entrant,), self.solved, derived_seed(seed, entrant.name), limit)
+        for pairing in itertools.combinations(entrants, 2):
             names = pairing[0].name, pairing[1].name
-            for first in range(0, len(starts), _PAIRS_PER_TASK):
-                stop = first + _PAIRS_PER_TASK
-                if self.ledger.points[names][2 * first : 2 * stop].min() < 0:
-                    seed = derived_seed(self.header["seed"], *names, first)
-                    yield Games(pairing, first, starts[first:stop], seed, limit)
+            for first in range(0, len(self.starts), PAIRS_PER_BLOCK):
+                stop = first + PAIRS_PER_BLOCK
+                if played.points[names][2 * first : 2 * stop].min() < 0:
+                    starts = self.starts[first:stop]
+                    yield Games(pairing, first, starts, derived_seed(seed, *names, first), limit)

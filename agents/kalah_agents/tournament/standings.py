@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from kalah_env.files import PathLike
 
 _COLUMNS_AT_ONCE = 13  # Of the cross table: what A4 has room for.
 _MOST_NAMED = 5
+_TIED = 1e-3  # Elo. Ratings that are closer differ by the fit's rounding alone.
+_STANDINGS_VERSION = 2
 
 
 class Standing(NamedTuple):
@@ -66,11 +68,11 @@ class Standings(Tabular):
     entries: tuple[Standing, ...]
     cross_table: dict[Pairing, Estimate]
     failures: tuple[str, ...]
-    unranked: dict[str, str] = field(default_factory=dict)
-    lead: Estimate | None = None
-    distinct_games: dict[Pairing, int] = field(default_factory=dict)
-    distinct_openings: int = 0
-    settings: Row = field(default_factory=dict)
+    unranked: dict[str, str]
+    lead: Estimate | None
+    distinct_games: dict[Pairing, int]
+    distinct_openings: int
+    settings: Row
 
     def rows(self) -> list[Row]:
         """A row for each agent, as in `standings.csv`. An open end of an interval is None."""
@@ -83,16 +85,16 @@ class Standings(Tabular):
                 **columns("blunder_rate", entry.blunder_rate),
                 "ms_per_move": entry.ms_per_move,
                 "distinct_games": self._distinct(entry.name),
-                "rank": entry.rating and rank,
+                "rank": self._rank(entry),
                 "unranked_because": self.unranked.get(entry.name),
             }
-            for rank, entry in enumerate(self.entries, 1)
+            for entry in self.entries
         ]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
-            "format_version": stored.TOURNAMENT_VERSION,
+            "format_version": _STANDINGS_VERSION,
             "rules": asdict(self.rules),
             "games": self.games,
             "seed": self.seed,
@@ -111,8 +113,8 @@ class Standings(Tabular):
         }
 
     def ranked(self) -> dict[str, Standing]:
-        """The agents that have a rating, under labels such as "1. greedy"."""
-        return {f"{rank}. {e.name}": e for rank, e in enumerate(self.entries, 1) if e.rating}
+        """The agents that have a rating, under labels such as "1. greedy". Ties share a rank."""
+        return {f"{self._rank(e)}. {e.name}": e for e in self.entries if e.rating}
 
     def cycles(self) -> list[tuple[str, ...]]:
         """Circles of agents in which each surely beats the next, and the last the first."""
@@ -123,15 +125,15 @@ class Standings(Tabular):
         if self.lead is None:
             return "No agents are rated."
         first, second = (entry.name for entry in self.entries[:2])
-        if round(self.lead.value) == 0:
-            said = f"{first} and {second} share first place."
+        if tied := [entry.name for entry in self.entries[1:] if self._rank(entry) == 1]:
+            said = f"{', '.join([first, *tied[:-1]])} and {tied[-1]} share first place."
         else:
             said = f"{first} ranks first. Its lead over {second} is {self.lead:+.0f} Elo."
         if set(self.failures) - set(self.unranked.values()):
             return f"Provisional, as some pairings are yet to be played: {said}"
         if self.lead.low > 0:
             return f"{said} That lead is more than chance would explain."
-        return f"{said} The games do not settle which of the two is stronger."
+        return f"{said} The games do not settle which is stronger."
 
     def tables(self) -> list[Table]:
         """The ranking, then the cross table in as many parts as it needs."""
@@ -151,16 +153,15 @@ class Standings(Tabular):
         title = f"{self.rules}, {self.games:,} games a pairing, {self.anchor} rated 0"
         header = ("agent", "Elo [95% interval]", "score", "distinct games", "blunders", "ms a move")
         tables = [Table(title, header, leaders)]
-        names = [entry.name for entry in ranked.values()]
-        blocks = math.ceil(len(names) / _COLUMNS_AT_ONCE)
-        for ranks in np.array_split(range(1, len(names) + 1), blocks):
-            others = {rank: names[rank - 1] for rank in ranks}
+        entries = list(ranked.values())
+        for part in np.array_split(range(len(ranked)), math.ceil(len(ranked) / _COLUMNS_AT_ONCE)):
+            others = [entries[index] for index in part]
             rows = [
-                [label, *(self._cell(entry.name, other) for other in others.values())]
+                [label, *(self._cell(entry.name, other.name) for other in others)]
                 for label, entry in ranked.items()
             ]
-            columns = ["agent", *(f"v {rank}" for rank in others)]
-            tables.append(HeatMap("Each agent's score against each rank", columns, rows))
+            columns = ["agent", *(f"v {self._rank(other)}" for other in others)]
+            tables.append(HeatMap("Each agent's score against each, in rank order", columns, rows))
         return tables
 
     def remarks(self) -> list[str]:
@@ -176,7 +177,12 @@ class Standings(Tabular):
 
     def _cell(self, agent: str, opponent: str) -> str:
         score = self.cross_table.get((agent, opponent))
-        return "-" if score is None else f"{score.value:.2f}"
+        # A half goes to the even digit, so that opposite cells sum to 1.
+        return "-" if score is None else f"{round(round(100 * score.value, 9)) / 100:.2f}"
+
+    def _rank(self, entry: Standing) -> int | None:
+        own, ratings = entry.rating, [other.rating.value for other in self.entries if other.rating]
+        return 1 + sum(rating > own.value + _TIED for rating in ratings) if own else None
 
     def _distinct(self, name: str) -> int:
         return sum(self.distinct_games.get((name, other.name), 0) for other in self.entries)
@@ -224,18 +230,18 @@ def standings_of(folder: ResultFolder, ledger: Ledger) -> Standings:
     if anchor in unranked:
         unranked[anchor] = "It has finished no games against an agent that is still in."
     return Standings(
-        Rules(**header["rules"]),
-        header["games"],
-        header["seed"],
-        anchor,
-        (*entries, *(Standing(name, None, None, 0, None, None) for name in sorted(faults))),
-        cross,
-        (*sorted(faults.values()), *_unplayed([p for p in pairings if p not in finished])),
-        unranked | dict(sorted(faults.items())),
-        rated_from(entries[1].name)[entries[0].name] if any(ratings.values()) else None,
-        distinct,
-        len(set(ledger.starts.values())),
-        {name: header[name] for name in ("openings", "move_seconds", "grading")},
+        rules=Rules(**header["rules"]),
+        games=header["games"],
+        seed=header["seed"],
+        anchor=anchor,
+        entries=(*entries, *(Standing(name, None, None, 0, None, None) for name in sorted(faults))),
+        cross_table=cross,
+        failures=(*sorted(faults.values()), *_unplayed([p for p in pairings if p not in finished])),
+        unranked=unranked | dict(sorted(faults.items())),
+        lead=rated_from(entries[1].name)[entries[0].name] if any(ratings.values()) else None,
+        distinct_games=distinct,
+        distinct_openings=len(set(ledger.starts.values())),
+        settings={name: header[name] for name in ("openings", "move_seconds", "grading")},
     )
 
 
