@@ -14,7 +14,7 @@ from kalah_agents.jobs.workers import Workers
 from kalah_env import Rules
 from kalah_train import run_sweep, train
 from tests.agents import test_tournament_folders as tournaments
-from tests.agents.test_tournament import games_in, ratings
+from tests.agents.test_tournament import games_in
 from tests.train import test_sweep as sweeps
 from tests.train.test_runs import TINY, checkpoint
 
@@ -47,13 +47,14 @@ def test_a_tournament_survives_a_killed_worker_with_the_same_games(cluster, tmp_
             os.kill(os.getpid(), signal.SIGKILL)
         return board.legal_actions[0]
 
-    field, size = ["mcts:sims=30", "minimax:depth=2", dies_once], {"games": 60, "positions": 0}
+    field, size = ["mcts:sims=5", "minimax:depth=2", dies_once], {"games": 24, "positions": 60}
     here = run_tournament(field, tmp_path / "here", workers=1, **size)
     armed.touch()
     away = run_tournament(field, tmp_path / "away", ray=cluster.address, **size)
     assert killed.exists()
     assert games_in(tmp_path / "here") == games_in(tmp_path / "away")
-    assert ratings(here) == ratings(away)
+    assert tournaments.figures(here) == tournaments.figures(away)
+    tournaments.check_that_reports_agree(tmp_path / "away")
 
 
 @pytest.mark.slow
@@ -82,17 +83,6 @@ def test_selfplay_on_actors_gives_the_same_weights(cluster, tmp_path, brief):
     here, away = (checkpoint(tmp_path / name) for name in ("here", "away"))
     torch.testing.assert_close(here["trainer"]["model"], away["trainer"]["model"], rtol=0, atol=0)
     assert here["metrics"][-1]["sowings"] == away["metrics"][-1]["sowings"] == 256
-
-
-def test_reports_made_on_ray_equal_local_ones(cluster, tmp_path):
-    results = []
-    for name, where in (("here", None), ("away", cluster.address)):
-        standings = run_tournament(
-            ["random", "greedy"], tmp_path / name, 24, positions=60, workers=1, ray=where
-        )
-        tournaments.check_that_reports_agree(tmp_path / name)
-        results.append(tournaments.figures(standings))
-    assert results[0] == results[1]
 
 
 @pytest.mark.slow

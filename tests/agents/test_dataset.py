@@ -10,7 +10,6 @@ import torch
 from kalah_agents import Suite, make_agent, make_suite
 from kalah_agents.measure.grades import examine
 from kalah_agents.suites import labelling, sampling
-from kalah_agents.suites import labelling as drawing
 from kalah_agents.suites.dataset import Dataset
 from kalah_agents.suites.labelling import make_dataset
 from kalah_agents.suites.suite import SolvedPositions
@@ -24,7 +23,7 @@ SMALL = Rules(4, 3)
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(drawing, "GAMES_PER_ROUND", 200)
+    monkeypatch.setattr(labelling, "GAMES_PER_ROUND", 200)
     monkeypatch.setattr(labelling, "_FEWEST_NEW", 1)
 
 
@@ -69,10 +68,10 @@ def test_workers_give_the_same_data(monkeypatch):
 def test_no_position_is_in_a_shipped_suite(monkeypatch):
     suite = Suite.load()
     held = Positions([*suite.test.positions, *suite.validation.positions, *suite.drawn_openings])
-    assert not len(drawing.Sieve([suite]).sift(held))
+    assert not len(labelling.Sieve([suite]).sift(held))
     settings = {"rules": Rules(), "most_in_play": 8}
     assert not suite.contains(make(400, **settings).positions).any()
-    monkeypatch.setattr(labelling, "shipped_suites", lambda rules: ())
+    monkeypatch.setattr(Suite, "shipped", lambda rules: None)
     assert suite.contains(make(400, **settings).positions).any()
 
 
@@ -98,7 +97,7 @@ def test_stages_are_the_report_cards(stages, expected):
 
 def test_positions_a_game_and_seeds_in_play():
     def draw(per_game):
-        return drawing.Round(SMALL, 0, list(range(5, 21)), per_game, 0).draw()
+        return labelling.Round(SMALL, 0, list(range(5, 21)), per_game, 0).draw()
 
     assert 150 < len(draw(1)) <= 200 < len(draw(2)) <= 400 < len(draw(1000))
     assert max(24 - sum(board.scores) for board in make(100, most_in_play=9).positions) == 9
@@ -114,7 +113,7 @@ def test_a_small_game_runs_out_of_positions(tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "step", "calls"),
-    [(drawing.Round, "draw", 1), (labelling, "solve_positions", 2), (labelling.Path, "replace", 4)],
+    [(labelling.Round, "draw", 1), (labelling, "solve_positions", 2), (labelling, "replacing", 2)],
 )
 def test_a_stopped_job_goes_on(owner, step, calls, tmp_path, monkeypatch):
     expected, real, made, out = arrays(make()), getattr(owner, step), [], tmp_path / "data"
@@ -133,11 +132,36 @@ def test_a_stopped_job_goes_on(owner, step, calls, tmp_path, monkeypatch):
         Dataset.load(out)
     with pytest.raises(ValueError, match="seed 0, not 1"):
         make(seed=1, out=out)
-    with (out / "rounds.jsonl").open("a") as journal:
-        journal.write('{"si')
     assert arrays(make_dataset(out=out, workers=1)) == expected
     if step == "solve_positions":
         assert len(made) == 300 // 50 + 1
+
+
+@pytest.mark.parametrize("piece", ["0.npz", "0-50.npz"])
+@pytest.mark.parametrize("damage", ["zeroed", "deleted"])
+def test_a_damaged_piece_of_a_stopped_job_is_done_again(piece, damage, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(labelling, "replacing", lambda _: 1 / 0)
+        make(120, out=tmp_path)
+    content = (file := tmp_path / "unfinished" / piece).read_bytes()
+    file.unlink()
+    if damage == "zeroed":
+        file.write_bytes(content[:300] + bytes(64) + content[364:])
+    assert arrays(make_dataset(out=tmp_path, workers=1)) == arrays(make(120))
+
+
+def test_an_unfinished_folder_of_version_1_is_made_again(tmp_path):
+    header = json.loads((DATA / "dataset-v1/dataset.json").read_text())
+    del header["size"]
+    (tmp_path / "dataset.json").write_text(json.dumps(header))
+    (tmp_path / "labels.jsonl").write_text('{"start": 0}\n')
+    (tmp_path / "margins.unfinished").write_bytes(bytes(288))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(labelling, "GAMES_PER_ROUND", 2000)
+        make_dataset(out=tmp_path, workers=1)
+    for file in (DATA / "dataset-v1").glob("*.npy"):
+        assert (tmp_path / file.name).read_bytes() == file.read_bytes()
+    assert not (tmp_path / "margins.unfinished").exists()
 
 
 def test_the_folder_opens_in_a_line(tmp_path, capsys):
@@ -155,15 +179,16 @@ def test_the_folder_opens_in_a_line(tmp_path, capsys):
     assert frame["margin_2"].isna().tolist() == (frame["own_2"] == 0).tolist()
 
 
-def test_a_stored_data_set_opens(tmp_path):
-    data = Dataset.load(DATA / "dataset-v1")
+@pytest.mark.parametrize(("version", "end"), [(1, b""), (2, bytes(9))])
+def test_a_stored_data_set_opens(version, end, tmp_path):
+    copy = shutil.copytree(DATA / f"dataset-v{version}", tmp_path / "copy")
+    data = Dataset.load(DATA / f"dataset-v{version}")
     assert (len(data), data.rules) == (20, SMALL)
     assert np.array_equal(sampling.solve_positions(data.positions), data.margins)
-    copy = shutil.copytree(DATA / "dataset-v1", tmp_path / "copy")
-    (copy / "margins.npy").write_bytes((copy / "margins.npy").read_bytes()[:-9])
+    (copy / "margins.npy").write_bytes((copy / "margins.npy").read_bytes()[:-9] + end)
     with pytest.raises(ValueError, match=r"margins\.npy is damaged"):
         Dataset.load(copy)
-    (copy / "dataset.json").write_text(json.dumps({"format_version": 2}))
+    (copy / "dataset.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(ValueError, match="upgrade"):
         Dataset.load(copy)
 

@@ -13,36 +13,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from kalah_agents import Strategy, Suite, make_dataset, play_match, run_tournament
+from kalah_agents import Strategy, Suite, play_match, run_tournament
 from kalah_agents.models.weights import Weights
-from kalah_agents.suites import labelling
 from kalah_env import Rules
 from tests.agents.test_bots import CLASS, QUICK
 from tests.reference import DATA
-
-DATASET = {"rules": Rules(4, 3), "workers": 1}
-
-
-def test_a_data_set_whose_journal_was_deleted_is_solved_again(tmp_path, monkeypatch):
-    whole, solve, calls = make_dataset(150, **DATASET), labelling.solve_positions, []
-
-    def stopping(positions):
-        calls.append(len(positions))
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return solve(positions)
-
-    monkeypatch.setattr(labelling, "solve_positions", stopping)
-    with pytest.raises(KeyboardInterrupt):
-        make_dataset(150, out=tmp_path, **DATASET)
-    (tmp_path / "rounds.jsonl").unlink()
-    assert np.array_equal(make_dataset(out=tmp_path, workers=1).margins, whole.margins)
 
 
 def test_a_data_set_that_does_not_fit_the_disk_is_refused_at_the_start(kalah, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
     status, _, errors = kalah("dataset", 100_000, "--out", "data")
-    assert (status, "No space left for 2.7 MB" in errors) == (1, True)
+    assert (status, "No space left for 5.4 MB" in errors) == (1, True)
 
 
 @pytest.mark.parametrize("kind", [asyncio.CancelledError, KeyboardInterrupt, GeneratorExit])

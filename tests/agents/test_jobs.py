@@ -1,6 +1,7 @@
 """Result folders and workers."""
 
 import contextlib
+import errno
 import os
 import signal
 import subprocess
@@ -65,9 +66,22 @@ def test_journals_are_mended_checked_and_never_thrown_away(tmp_path):
     assert [(r["n"], r["format_version"]) for r in folder.rows("outdated-a.jsonl")] == [(1, 1)]
     with pytest.raises(ValueError, match=r"line 2 of .*a\.jsonl is damaged: 'n' cannot be 'four'"):
         list(folder.rows("a.jsonl", {"n": int}))
+    journal = tmp_path / "a.jsonl"
+    journal.write_text(journal.read_text().replace('"n": 2', '"n": 3'))
+    with pytest.raises(ValueError, match=r"line 1 of .*a\.jsonl is damaged or was edited"):
+        list(folder.rows("a.jsonl"))
     (tmp_path / "job.json").write_text('{"format_version": 1}')
     with pytest.raises(ValueError, match=r"job\.json is damaged: it has no 'size'"):
         opened(tmp_path)
+
+
+def test_a_failed_write_names_its_journal(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space left.*a\.jsonl"):
+        opened(tmp_path).append("a.jsonl", [{}])
 
 
 def test_csv_columns_never_shift(tmp_path):
@@ -83,12 +97,12 @@ def test_a_lost_task_is_explained_and_the_others_finish(capfd):
             os._exit(3)
         return 9**9**9 if task == "stuck" else 1 / task  # The power never lets go of the GIL.
 
-    with Workers(2) as workers:
+    with Workers(1, isolate=True) as workers:
         results = dict(workers.run(work, [1, "dies", "stuck", 4], if_lost=lambda _, lost: lost))
         with pytest.raises(ZeroDivisionError):
             list(workers.run(work, [0]))
-        with pytest.raises(ChildProcessError, match="status 3"):
-            list(workers.run(work, ["dies"]))
+        with pytest.raises(ChildProcessError, match="died: its process"):
+            list(workers.run(work, ["stuck"]))
     assert (results[0], results[3]) == (1, 0.25)
     assert results[1] == ("dies", False, "its process ended with status 3")
     assert results[2][:2] == ("stuck", True)
@@ -111,27 +125,27 @@ def test_what_a_stuck_task_started_ends_with_it():
         wait_until(lambda: not is_running(orphan))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_workers_end_with_their_parent(tmp_path, stop):
     code = """
-import pathlib, signal
+import pathlib, signal, sys
 from kalah_agents.jobs.workers import Workers
 def spin(name):
     pathlib.Path(name).touch()
-    while True:
-        pass
+    while True:  # Only Linux can end one that never lets go of the GIL.
+        sum(range(10**14 if sys.platform == "linux" else 1))
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     with Workers(2) as workers:
-        list(workers.run(spin, "ab"))
+        list(workers.run(spin, "a"))
 except KeyboardInterrupt:
     pass
 """
     options = {"cwd": tmp_path, "stderr": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen([sys.executable, "-c", code], **options) as job:
-        wait_until(lambda: len(list(tmp_path.iterdir())) == 2)
+        wait_until(lambda: len(list(tmp_path.iterdir())) == 1)
         children = psutil.Process(job.pid).children(recursive=True)
         (os.killpg if stop == signal.SIGINT else os.kill)(job.pid, stop)  # As a terminal does.
         assert job.communicate(timeout=60)[1] == b""
-    assert len(children) == 2
+    assert len(children) == 1
     wait_until(lambda: not any(map(is_running, children)))

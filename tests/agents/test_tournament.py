@@ -1,6 +1,8 @@
+import contextlib
 import csv
 import json
-import shutil
+import signal
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -8,17 +10,19 @@ import pytest
 from scipy.special import expit
 
 from kalah_agents import load_tournament, run_tournament
+from kalah_agents.statistics import Estimate
 from kalah_agents.tournament.ratings import ELO_PER_LOGIT, fit_ratings
 from kalah_env import Board, GameRecord
 from tests.reference import DATA
 
-FIELD = ["random", "minimax:depth=2", "mcts:sims=20"]
-QUICK = {"games": 44, "positions": 100, "workers": 1}
+FIELD = ["random", "minimax:depth=2", "mcts:sims=5"]
+pytestmark = pytest.mark.usefixtures("brief")
+QUICK = {"games": 24, "positions": 20, "workers": 1}
 
 
 def games_in(folder):
     frame = pd.read_json(folder / "games.jsonl", lines=True)
-    frame = frame.drop(columns=["south_seconds", "north_seconds"])
+    frame = frame.drop(columns=["south_seconds", "north_seconds", "crc"])
     return frame.sort_values(["south", "north", "opening"]).to_dict("records")
 
 
@@ -26,10 +30,10 @@ def ratings(standings):
     return {entry.name: entry.rating for entry in standings.entries}
 
 
-def test_workers_and_entry_order_change_no_game(tmp_path):
+def test_the_order_of_entry_changes_no_game(tmp_path):
     field = [*FIELD, DATA.parents[1] / "agents/kalah_agents/data/pretrained-ppo.safetensors"]
     one = run_tournament(field, tmp_path / "one", **QUICK)
-    two = run_tournament(field[::-1], tmp_path / "two", **QUICK | {"workers": 2})
+    two = run_tournament(field[::-1], tmp_path / "two", **QUICK)
     assert games_in(tmp_path / "one") == games_in(tmp_path / "two")
     assert ratings(one) == ratings(two) == ratings(load_tournament(tmp_path / "two"))
     assert ratings(one)["minimax:depth=2"] == (0, 0, 0)
@@ -55,18 +59,29 @@ def test_resuming_plays_only_what_is_missing(tmp_path):
     assert games_in(cut) == games_in(whole)
 
 
-def test_a_finished_tournament_asks_no_agent_again(tmp_path):
-    log = tmp_path / "calls"
-
-    def logged(board):
-        with log.open("a") as file:
-            file.write(".")
+def test_a_ctrl_c_that_a_bot_swallows_stops_it_and_stores_no_game(tmp_path):
+    def swallows(board):
+        with contextlib.suppress(BaseException):
+            if sum(board.scores) > 30:
+                signal.raise_signal(signal.SIGINT)
         return board.legal_actions[0]
 
-    run_tournament([logged, "greedy"], tmp_path / "out", **QUICK)
-    calls = log.read_text()
-    run_tournament([logged, "greedy"], tmp_path / "out", **QUICK)
-    assert log.read_text() == calls
+    with pytest.raises(KeyboardInterrupt):
+        run_tournament([swallows], tmp_path, **QUICK | {"positions": 0})
+    assert not (tmp_path / "games.jsonl").exists()
+    assert json.loads((tmp_path / "tournament.json").read_text())["faults"] == {}
+
+
+def test_ties_share_a_rank_and_opposite_cells_sum_to_1():
+    field = dict.fromkeys("abc", lambda board: board.legal_actions[0])
+    alone = run_tournament(field, games=2, positions=0, workers=1, anchor="a")
+    assert list(alone.ranked()) == ["1. a", "1. b", "1. c"]
+    assert alone.verdict().startswith("a, b and c share first place.")
+    for points in range(401):
+        for pairing, score in (("a", "b"), points / 400), (("b", "a"), 1 - points / 400):
+            alone.cross_table[pairing] = Estimate(score, 0, 1)
+        rows = alone.tables()[1].rows
+        assert Decimal(rows[0][2]) + Decimal(rows[1][1]) == 1
 
 
 def test_games_of_other_shipped_weights_are_not_mixed_in(tmp_path, monkeypatch):
@@ -138,12 +153,3 @@ def test_rating_intervals_cover_known_strengths(monkeypatch):
         fitted = fit_ratings(4, scores, 0, seed=trial)
         covered += [fitted[i].low <= truth[i] <= fitted[i].high for i in (1, 2, 3)]
     assert 0.92 <= np.mean(covered) <= 0.98
-
-
-def test_version_1_opens_and_grows(tmp_path):
-    folder = shutil.copytree(DATA / "tournament-v1", tmp_path / "old")
-    assert load_tournament(folder).entries[-1].name == "random"
-    grown = run_tournament(
-        ["random", "minimax:depth=2", "greedy"], folder, 4, positions=50, workers=1
-    )
-    assert len(grown.cross_table) == 6

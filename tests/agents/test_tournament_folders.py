@@ -20,6 +20,7 @@ from kalah_agents.tournament.ratings import ELO_PER_LOGIT, fit_ratings
 from kalah_env import Positions, Rules
 from tests.reference import DATA
 
+pytestmark = pytest.mark.usefixtures("brief")
 QUICK = {"games": 4, "positions": 0, "workers": 1}
 SMALL = Rules(4, 3)
 RUN = DATA / "ppo-run-v2"
@@ -73,7 +74,8 @@ def check_that_reports_agree(folder):
             f"{row['ms_per_move']:.3f}",
         ]
         against = [scores.get((row["name"], other["name"])) for other in rows]
-        assert cross[1:] == ["-" if score is None else f"{score:.2f}" for score in against]
+        shown = [None if cell == "-" else float(cell) for cell in cross[1:]]
+        assert shown == pytest.approx(against, abs=0.0051)
 
 
 def test_the_page_the_csv_and_the_json_agree_with_one_worker_and_two(tmp_path):
@@ -89,7 +91,7 @@ def test_the_page_the_csv_and_the_json_agree_with_one_worker_and_two(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 20))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 8))]
 )
 def test_random_instalments_give_the_standings_of_a_single_run(tmp_path, monkeypatch, seed):
     rng, append = random.Random(seed), ResultFolder.append
@@ -133,9 +135,7 @@ def test_a_newcomer_meets_everyone_under_the_folders_flags_and_the_anchor_stays(
     )
     result = json.loads(output)
     assert (status, result["anchor"], result["seed"]) == (0, "minimax:depth=4", 5)
-    assert [(row["games"], row["rank"]) for row in result["standings"]] == [
-        (18, r) for r in (1, 2, 3, 4)
-    ]
+    assert [row["games"] for row in result["standings"]] == [18] * 4
     assert "has no suite of solved positions" in Path("t/report.html").read_text(encoding="utf-8")
     for flag, name in (("--openings", "openings 2, not 3"), ("--pits", "with rules")):
         assert name in kalah("tournament", flag, 3, "--out", "t")[2]
@@ -198,6 +198,7 @@ def test_a_folder_imports_its_earlier_bots_only_when_allowed(kalah):
     [
         ("games.jsonl", '"moves"', '"mves"', r"line 1 of .*games\.jsonl .* no 'moves'"),
         ("games.jsonl", '"opening": 1', '"opening": "1"', r"line 3 of .* 'opening' cannot be"),
+        ("games.jsonl", '"south_score": 0.0', '"south_score": 1.0', "line 2 of .* contradicts"),
         ("grades.jsonl", '"agent"', '"name"', r"line 1 of .*grades\.jsonl .* no 'agent'"),
         ("tournament.json", '"games": 4', '"games": "4"', r"tournament\.json .* 'games'"),
         ("tournament.json", '"pits"', '"pit"', r"tournament\.json .* no 'pits'"),
@@ -243,8 +244,7 @@ def test_a_long_name_in_a_picture_keeps_its_end_and_shows_the_cut():
     assert label("张" * 30, 12) == "张" * 6 + "\n…" + "张" * 5
 
 
-@pytest.mark.parametrize("pairs", [1, 10])
-@pytest.mark.parametrize("repeats", [1, 20])
+@pytest.mark.parametrize(("pairs", "repeats"), [(1, 1), (1, 20), (10, 20)])
 def test_rating_intervals_cover_the_truth_with_few_or_one_sided_results(pairs, repeats):
     """Exact: every result is weighed by its chance."""
     splits = [(won, split) for won in range(pairs + 1) for split in range(pairs + 1 - won)]

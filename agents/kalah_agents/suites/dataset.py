@@ -56,7 +56,7 @@ class Dataset(HoldsLabels):
 
     @classmethod
     def load(cls, path: PathLike) -> Dataset:
-        """Open the folder that `kalah dataset` wrote. Its arrays stay on disk, mapped into memory."""
+        """Open the folder that `kalah dataset` wrote. Its arrays are checked, and stay on disk."""
         folder = Path(path)
         if not (folder / HEADER_FILE).exists():
             raise FileNotFoundError(f"{folder} is not a data set; `kalah dataset` makes one")

@@ -185,7 +185,9 @@ def make_dataset(
         data = Dataset.load(folder.path)
         if len(data) < folder.header["count"]:
             warnings.warn(f"the games gave only {len(data):,} such positions", stacklevel=2)
-        return copy.deepcopy(data) if out is None else data  # The scratch folder goes.
+        if out is None:  # The scratch folder goes.
+            data = copy.deepcopy(data)
+        return data
 
 
 def _fingerprint(suite: Suite) -> str:

@@ -12,9 +12,9 @@ from kalah_agents.jobs.workers import Workers
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.models.weights import WEIGHTS_FILE
 from kalah_agents.tournament.entrants import MAX_ENTRANTS, Entrant, Gate, file_of, module_of
-from kalah_agents.tournament.ledger import Pairing, pairing_of, read_games, rules_in
+from kalah_agents.tournament.ledger import Pairing, pairing_of, read_games
 from kalah_agents.tournament.referee import PAIRS_PER_BLOCK, Replay, derived_seed
-from kalah_env import Board, GameRecord
+from kalah_env import Rules
 
 DEFAULT_ANCHOR = "minimax:depth=4"
 _SAMPLE_GAMES = 20
@@ -104,25 +104,13 @@ class Field:
         return verdict
 
     def _replays(self, entrant: Entrant, few: bool) -> Iterator[Replay]:
-        stored, rules, count = self._folder.stored, rules_in(self._folder), 0
-
-        def block_of(row: Row) -> tuple[Pairing, int, int | None, bool]:
-            first = row["opening"] - row["opening"] % PAIRS_PER_BLOCK
-            return pairing_of(row), first, row.get("block_games"), row.get("interleaved", True)
-
-        blocks = itertools.groupby(read_games(self._folder), block_of)
-        for (names, first, size, is_interleaved), rows in blocks:
+        stored, count = self._folder.stored, 0
+        rules, limit = Rules(**stored["rules"]), stored.get("move_seconds")
+        for (names, first, _), block in itertools.groupby(read_games(self._folder), _block_of):
             if entrant.name in names:
-                games = [
-                    GameRecord(r["moves"], Board.parse(r["start"], rules), r["south"], r["north"])
-                    for r in rows
-                ]
-                seed, limit = (
-                    derived_seed(stored["seed"], *names, first),
-                    stored.get("move_seconds"),
-                )
-                yield Replay(entrant, games, len(games) == size, is_interleaved, seed, limit)
-                if few and (count := count + len(games)) >= _SAMPLE_GAMES:
+                seed, rows = derived_seed(stored["seed"], *names, first), list(block)
+                yield Replay(entrant, rows, rules, seed, limit)
+                if few and (count := count + len(rows)) >= _SAMPLE_GAMES:
                     return
 
     def settle_anchor(self, anchor: str | None) -> None:
@@ -185,6 +173,11 @@ class Field:
                 if wanted in map(_run_of, self._places(name)):
                     return str(name)
         return entrant.name
+
+
+def _block_of(row: Row) -> tuple[Pairing, int, int | None]:
+    first_opening = row["opening"] - row["opening"] % PAIRS_PER_BLOCK
+    return pairing_of(row), first_opening, row.get("block_games")
 
 
 def _run_of(spec: str | None) -> tuple[Path, str] | None:

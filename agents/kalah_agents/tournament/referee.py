@@ -25,7 +25,7 @@ from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.suites.suite import SolvedPositions
 from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant, forbidden_use
 from kalah_agents.tournament.ledger import score_of
-from kalah_env import GameRecord, Positions, counting
+from kalah_env import Board, GameRecord, Positions, Rules, counting
 from kalah_env.engine.batch import Ints
 
 PAIRS_PER_BLOCK = 10
@@ -221,15 +221,11 @@ class Grading(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """Stored `games` of one block, to put to `entrant` as it first met them.
-
-    Its seed gives the same random choices only if the block `is_whole`.
-    """
+    """The stored `rows` of one block, to put to `entrant` as it first met them."""
 
     entrant: Entrant
-    games: list[GameRecord]
-    is_whole: bool
-    is_interleaved: bool
+    rows: list[Row]
+    rules: Rules
     seed: int
     move_seconds: float | None
 
@@ -239,22 +235,25 @@ class Replay(NamedTuple):
         with suppress(Fault):
             if not any(errors := self._errors(seed)):
                 return True
-            if errors == self._errors(seed if self.is_whole else seed + 1):
+            # Only a whole block draws the same random numbers. In a part, any chance excuses it.
+            is_whole = len(self.rows) == self.rows[0].get("block_games")
+            if errors == self._errors(seed if is_whole else seed + 1):
                 return False
         return None
 
     def _errors(self, seed: int) -> list[int]:
         """How far each of its moves is from the stored one. The batches are `play_pairs`'s."""
-        name, errors, sample = self.entrant.name, [], Positions(self.games[0].boards[:1])
+        games = [GameRecord(r["moves"], Board.parse(r["start"], self.rules)) for r in self.rows]
+        sample, errors = Positions(games[0].boards[:1]), []
         turns = [
             [
-                (board, action) if name == (game.south, game.north)[board.player] else None
+                (board, action) if board.player == (row["north"] == self.entrant.name) else None
                 for board, action in zip(game.boards, game.actions, strict=False)
             ]
-            for game in self.games
+            for game, row in zip(games, self.rows, strict=True)
         ]
         with Refereed(self.entrant, seed, sample, self.move_seconds) as agent:
-            together = self.is_interleaved and not agent._remembers
+            together = self.rows[0].get("interleaved", True) and not agent._remembers
             for batch in [turns] if together else [[game] for game in turns]:
                 agent._begin_game()
                 for ply in itertools.zip_longest(*batch):
