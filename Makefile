@@ -40,8 +40,9 @@ format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# JupyterLab serves the whole clone, so that links to the manual and the examples open.
 notebooks: $(VENV)/.notebooks
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --notebook-dir=. --FileContentsManager.preferred_dir=notebooks
 
 docs: $(VENV)/.docs
 	$(MKDOCS) build

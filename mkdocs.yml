@@ -3,7 +3,7 @@ site_description: Kalah, a mancala game, as a two-player benchmark for reinforce
 strict: true
 use_directory_urls: false
 hooks: [scripts/site_pages.py]
-watch: [README.md, CONTRIBUTING.md, examples, notebooks]
+watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, examples, notebooks]
 
 # Paths start at the repository's root. A pattern stands for the files that are not yet listed.
 nav:
@@ -32,7 +32,7 @@ nav:
       - docs/playing.md
       - docs/solver.md
       - Notebooks:
-          - notebooks/*.ipynb
+          - notebooks/[0-9]*.ipynb
   - Reference:
       - docs/glossary.md
       - docs/performance.md
@@ -46,6 +46,7 @@ nav:
           - api/kalah_train.md
       - Examples:
           - examples/*.py
+      - CHANGELOG.md
       - CONTRIBUTING.md
 
 validation:
@@ -69,6 +70,7 @@ theme:
     - search.highlight
 
 extra_css: [docs/site.css]
+extra_javascript: [docs/site.js]
 
 markdown_extensions:
   - md_in_html

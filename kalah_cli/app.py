@@ -50,6 +50,8 @@ _GROUPS = {
 
 
 def build_app(arguments: Sequence[str] = ()) -> App:
+    """Every command. `arguments` may name a user's trainer, as in `train my_module:MyTrainer`."""
+    command, trainer, *_ = *arguments, "", ""
     app = App(
         name="kalah",
         help=_HELP,
@@ -61,7 +63,7 @@ def build_app(arguments: Sequence[str] = ()) -> App:
     for place, (title, commands) in enumerate(_GROUPS.items()):
         group = Group(title, sort_key=place)
         for order, (name, (target, summary)) in enumerate(commands.items()):
-            if name == "train" and (trainer := _own_trainer(arguments)):
+            if name == "train" and command == name and ":" in trainer:
                 from kalah_cli.train import training_command
 
                 own = app.command(App(name=name))  # A user's trainer has flags of its own.
@@ -69,13 +71,6 @@ def build_app(arguments: Sequence[str] = ()) -> App:
                 continue
             app.command(f"kalah_cli.{target}", name=name, help=summary, group=group, sort_key=order)
     return app
-
-
-def _own_trainer(arguments: Sequence[str]) -> str | None:
-    """The trainer's name in `kalah train my_module:MyTrainer`."""
-    if len(arguments) >= 2 and arguments[0] == "train" and ":" in arguments[1]:
-        return arguments[1]
-    return None
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -95,7 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader has left. Python would try to flush once more at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         if os.environ.get("KALAH_TRACEBACK"):
             raise
         _say(f"Error: {error}")

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import unicodedata
 from pathlib import Path
 from typing import Annotated
 
@@ -9,20 +10,22 @@ from cyclopts import Parameter
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
-from kalah_agents.play.duel import HINT_AGENT, Duel
-from kalah_agents.play.terminal import ask, play_in_terminal
+from kalah_agents.play.duel import DEFAULT_OPPONENT, HINT_AGENT, Duel
 from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags, check_output
-from kalah_env import GameRecord
+from kalah_env import Board, GameRecord, IllegalMoveError
+from kalah_env.board import Move
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.files import write_atomically
-from kalah_env.notation.moves import Numbering
+from kalah_env.notation.moves import Numbering, first_number
 from kalah_env.record import MAX_RECORD_BYTES, record_text
-from kalah_env.rules import seat_number
+from kalah_env.rules import SIDES, seat_number
+
+_HELP = "Type a pit's letter or its number from 1, or hint, undo or quit."
 
 
 def play(
     *,
-    opponent: str = "minimax:depth=4",
+    opponent: str = DEFAULT_OPPONENT,
     side: str = "south",
     start: str | None = None,
     save: Path | None = None,
@@ -41,10 +44,17 @@ def play(
     """
     check_output(save)
     agent = make_agent(opponent, seed, allow_pickle=allow_pickle)
-    board = rules.board(start, agent.rules)
-    duel = Duel(make_agent(agent, rules=board.rules), seat_number(side), board, HINT_AGENT)
+    game = GameRecord((), rules.board(start, agent.rules))
+    agent = make_agent(agent, rules=game.start.rules)
+    duel = Duel(agent, seat_number(side), game, make_agent(HINT_AGENT))
+    print(f"You are {SIDES[duel.seat]}, against {agent.name}. {_HELP}")
     try:
-        play_in_terminal(duel)
+        while not duel.board.is_over:
+            if duel.opponent_to_move:
+                _announce(duel, duel.opponents_move(duel.board))
+            elif not _take_turn(duel):
+                return
+        print(f"\n{duel.board.picture()}")
     finally:
         if duel.record.actions:
             numbered = (Path(f"game-{number}.txt") for number in itertools.count(1))
@@ -52,8 +62,60 @@ def play(
             print(f"Moves: {' '.join(duel.record.letters)}")
             duel.record.save(path)
             print(f"Saved to {path}")
-    if duel.board.is_over and ask("Analyze the game? [y/N] ") in ("y", "yes"):
+    if _ask("Analyze the game? [y/N] ") in ("y", "yes"):
         print(kalah_agents.analyze(duel.record))
+
+
+def _ask(prompt: str) -> str | None:
+    """The answer in lower case; None after Ctrl-C or at the end of input."""
+    try:
+        return input(prompt).strip().lower()
+    except (EOFError, KeyboardInterrupt):
+        print()
+        return None
+
+
+def _take_turn(duel: Duel) -> bool:
+    """Ask until the position changes. False if the person quits."""
+    board = duel.board
+    print(f"\n{board.picture()}")
+    choices = " ".join(map(board.letter, board.legal_actions))
+    while (answer := _ask(f"Your move ({choices}): ")) not in (None, "quit", "q", "exit"):
+        if answer in ("hint", "?"):
+            print(f"Try {board.letter(duel.hint(board))}.")
+        elif answer in ("undo", "u"):
+            if duel.can_undo:
+                duel.undo()
+                return True
+            print("There is nothing to undo.")
+        else:
+            try:
+                _announce(duel, _typed_move(board, str(answer)))
+            except IllegalMoveError as error:
+                print(f"{error}. {_HELP}")
+            else:
+                return True
+    return False
+
+
+def _typed_move(board: Board, typed: str) -> str:
+    """The letter meant by either case, by a number from 1, or by North's number on the board."""
+    typed, pits = unicodedata.normalize("NFKC", typed).strip("\ufeff.,;'\" "), board.rules.pits
+    letters = {
+        str(first_number(board, numbering) + action): board.letter(action)
+        for numbering in ("pits", "board")
+        for action in range(pits)
+    }
+    return letters.get(typed, typed.upper() if board.player else typed)
+
+
+def _announce(duel: Duel, move: Move) -> None:
+    board = duel.board
+    sowing = board.explain(move)
+    events = f" and captures {sowing.captured}" if sowing.captured else ""
+    events += " and moves again" if sowing.extra_turn else ""
+    print(f"{SIDES[board.player]} sows {board.letter(board.action(move))}{events}.")
+    duel.play(move)
 
 
 def analyze(

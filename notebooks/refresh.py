@@ -37,7 +37,7 @@ def _is_lasting(output: nbformat.NotebookNode) -> bool:
 
 
 if __name__ == "__main__":
-    for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("*.ipynb")):
+    for path in sys.argv[1:] or sorted(Path(__file__).parent.glob("[0-9]*.ipynb")):
         notebook, started = nbformat.read(path, as_version=4), time.perf_counter()
         execute(notebook)
         nbformat.write(notebook, path)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import griffe
 from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.structure import pages
 from mkdocs.structure.files import File, Files, InclusionLevel
 
 from kalah_cli.app import build_app
@@ -23,6 +24,8 @@ PACKAGES = {
     "kalah_train": "Trainers, sweeps and the benchmark.",
 }
 MODULES = ("kalah_env.kalah_v0", "kalah_env.openspiel", "kalah_env.pgx", "kalah_agents.statistics")
+NOT_SEARCHED = "---\nsearch: { exclude: true }\n---\n"
+GLOSSARY_BOOST = 20
 
 
 class Page(File):
@@ -42,7 +45,7 @@ class FenceDoctests(griffe.Extension):
 
 
 def on_config(config: MkDocsConfig) -> None:
-    """Expand patterns such as `notebooks/*.ipynb` in the navigation. Each file is listed once."""
+    """Expand patterns such as `examples/*.py` in the navigation. Each file is listed once."""
     listed = set()
 
     def expanded(entries: list) -> list:
@@ -69,18 +72,41 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     def add(path: str, text: str, inclusion: InclusionLevel = InclusionLevel.INCLUDED) -> None:
         site.append(Page.generated(config, path, content=text, inclusion=inclusion))
 
-    for path in _paths("*.md", "docs/**/*.*"):
+    for path in _paths("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs/*.*"):
         site.append(File(path, str(ROOT), config.site_dir, config.use_directory_urls))
-    for path in _paths("notebooks/*.ipynb"):
+    for path in _paths("notebooks/[0-9]*.ipynb"):
         add(path, _notebook(path))
     for path in _paths("examples/*.py"):
         add(path, _listing(path))
     for path in _paths("scripts/*.py", "LICENSE", "CITATION.cff"):
-        add(path, _listing(path), InclusionLevel.NOT_IN_NAV)
+        add(path, NOT_SEARCHED + _listing(path), InclusionLevel.NOT_IN_NAV)
     for package in PACKAGES:
         add(f"api/{package}.md", _reference(package))
     add("api/commands.md", _commands())
     return site
+
+
+def on_page_markdown(markdown: str, page: pages.Page, **_: object) -> str:
+    """Give each word of the glossary a heading, as the search ranks those first."""
+    if page.file.src_uri != "docs/glossary.md":
+        return markdown
+    page.meta["search"] = {"boost": GLOSSARY_BOOST}
+    rows = markdown.replace("| Word | Meaning |\n|---|---|\n", "")
+    return re.sub(r"^\| (.*?) \| (.*) \|$", r"### \1\n\n\2.\n", rows, flags=re.MULTILINE)
+
+
+def on_post_build(config: MkDocsConfig) -> None:
+    """Index each flag of the commands as one word, in the form that `docs/site.js` looks up."""
+    path = Path(config.site_dir, "search/search_index.json")
+    index = json.loads(path.read_text(encoding="utf-8"))
+    for entry in index["docs"]:
+        if entry["location"].startswith("api/commands.html"):
+            entry["text"] = re.sub(r"--[\w-]+", _unbroken, entry["text"])
+    path.write_text(json.dumps(index), encoding="utf-8")
+
+
+def _unbroken(flag: re.Match) -> str:
+    return flag[0].replace("-", "\N{NON-BREAKING HYPHEN}")
 
 
 def _paths(*patterns: str) -> list[str]:
@@ -138,4 +164,5 @@ def _reference(package: str) -> str:
 def _commands() -> str:
     text = build_app().generate_docs(heading_level=2, flatten_commands=True)
     each_command = text[text.index("## kalah train") :]  # The site has its own table of contents.
-    return f"# Commands\n\nThis is what `kalah COMMAND --help` prints.\n\n{each_command}"
+    about = "This is what `kalah COMMAND --help` prints. `kalah --version` names the release."
+    return f"# Commands\n\n{about}\n\n{each_command}"

@@ -1,6 +1,6 @@
 """The widget in real JupyterLab, in headless Chromium on loopback.
 
-One quick test runs by default, and the rest with `make test-browser`.
+Two quick tests run by default, and the rest with `make test-browser`.
 """
 
 import os
@@ -72,11 +72,13 @@ class Lab:
     def open(self, notebook):
         if self.path:
             self.kernel("shutdown()")
-            self.page.evaluate("() => jupyterapp.shell.currentWidget.dispose()")
+        # With nothing open, JupyterLab would put its launcher in front, sooner or later.
+        last = self.page.evaluate_handle("() => jupyterapp.shell.currentWidget")
         self.path, self.sources = self.folder / f"{secrets.token_hex(4)}.ipynb", None
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.path)
-        self.command("docmanager:open", path=self.path.name)
+        self.command("docmanager:open", path=f"notebooks/{self.path.name}")
+        last.evaluate("widget => widget?.dispose()")
         self.page.get_by_text("| Idle").wait_for()
 
     def run(self, *sources):
@@ -90,9 +92,12 @@ class Lab:
 
     def save_and_reload(self):
         self.command("docmanager:save")
+        self.reload()
+
+    def reload(self):
         self.page.reload()
         self.page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
-        self.command("docmanager:open", path=self.path.name)
+        self.command("docmanager:open", path=f"notebooks/{self.path.name}")
         self.page.get_by_text("| Idle").wait_for()
         self.sources = None
 
@@ -127,9 +132,12 @@ class Lab:
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder, token = tmp_path_factory.mktemp("lab"), secrets.token_hex()
+    for part in ("notebooks", "docs", "examples"):
+        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("runs"))
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     options = [
+        *re.search("jupyter lab (.*)", (ROOT / "Makefile").read_text())[1].split(),
         *("--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}"),
         *("--expose-app-in-browser", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"),
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -149,7 +157,7 @@ def lab(tmp_path_factory):
             wait_for_port(port, server)
             page.goto(f"http://127.0.0.1:{port}/lab?token={token}")
             page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
-            yield Lab(page, folder)
+            yield Lab(page, folder / "notebooks")
     finally:
         server.terminate()
         server.wait(60)
@@ -445,12 +453,66 @@ def test_a_saved_notebook_on_a_new_kernel_shows_no_error(lab, tmp_path):
 
 
 @slow
-def test_keys_work_in_a_dropdown_and_a_held_undo_keeps_to_one_game(lab):
+def test_moves_after_a_reload_are_saved_and_resume_with_their_seat_and_opponent(lab, tmp_path):
+    source = PLAY.replace("speed=50", 'side="south", speed=50')
+    (widget,) = lab.run(source)
+    widget.get_by_label("Your side in the next game").select_option(index=1)
+    widget.get_by_label("Opponent in the next game").select_option("greedy")
+    click(widget, "New game")
+
+    def play_twice():
+        for _ in range(2):
+            north = shown(widget)[7:13]
+            widget.press("abcdef"[north.index(max(north))])
+        return shown(widget), widget.locator(".kalah-moves *").all_inner_texts()
+
+    cells, _ = play_twice()
+    lab.save_and_reload()
+    assert shown(widget) == cells
+    cells, letters = play_twice()
+    assert sum(map(str.isupper, letters)) == 4
+    expect(widget).to_be_focused()
+    expect(lab.page.locator(".kalah-still")).to_be_hidden()
+    lab.command("docmanager:save")
+    lab.kernel("restartKernel()")
+    lab.reload()
+    argument = resuming_argument(lab)
+    lab.page.screenshot(path=tmp_path / "rescue.png")
+    lab.run_cell(0, source.replace("speed=50", f"speed=50, {argument}"))
+    assert (shown(widget), widget.locator(".kalah-moves *").all_inner_texts()) == (cells, letters)
+    expect(widget.locator(".kalah-player")).to_have_text(["North: You", "South: greedy"])
+
+
+@slow
+def test_the_notebooks_links_out_of_their_folder_open(lab):
+    """The server is started as `make notebooks` starts it."""
+    text = "".join(path.read_text("utf-8") for path in ROOT.glob("notebooks/[0-9]*.ipynb"))
+    targets = sorted(set(re.findall(r"\]\((\.\./[^)#]*)", text)))
+    assert targets
+    links = " ".join(f"[link {number}]({target})" for number, target in enumerate(targets))
+    lab.open(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(links)]))
+    for number, target in enumerate(targets):
+        lab.page.get_by_role("link", name=f"link {number}").click()
+        opened = "path => jupyterapp.shell.currentWidget?.context?.path === path"
+        lab.page.wait_for_function(opened, arg=target.removeprefix("../"))
+        first_line = (lab.folder / target).read_text("utf-8").splitlines()[0].strip('#" ')
+        expect(lab.page.locator(".jp-Document:visible").last).to_contain_text(first_line[:20])
+        lab.page.evaluate("() => jupyterapp.shell.currentWidget.dispose()")
+        lab.command("docmanager:open", path=f"notebooks/{lab.path.name}")
+
+
+@slow
+def test_a_letter_in_a_list_picks_an_entry_and_a_held_undo_keeps_to_one_game(lab):
     widget, keyboard = start_game(lab, 0), lab.page.keyboard
     shown(widget)
     widget.press("a")
+    opponents = widget.get_by_label("Opponent in the next game")
+    opponents.focus()
+    keyboard.type("random")  # On the board, three of these letters would do something.
+    expect(opponents).to_have_value("random")
     assert shown(widget) == GameRecord("aF").final.cells
-    widget.get_by_label("Opponent in the next game").press("n")
+    opponents.select_option(index=0)
+    widget.press("n")
     assert shown(widget) == Board().cells
     for _ in range(5):
         keyboard.down("u")

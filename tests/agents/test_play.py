@@ -11,7 +11,6 @@ from PIL import Image
 from kalah_agents import (
     Bounds,
     KalahWidget,
-    Solution,
     analyze,
     certify,
     evaluate,
@@ -21,7 +20,7 @@ from kalah_agents import (
     save_gif,
 )
 from kalah_agents.play.frames import move_frames
-from kalah_agents.play.session import value_rows
+from kalah_agents.play.session import margin_text
 from kalah_agents.players.perfect import shared_solver
 from kalah_agents.solver import storage
 from kalah_env import Board, GameRecord, Rules
@@ -73,14 +72,6 @@ def test_stepping_through_a_record_with_values():
     assert rows == [("d", 0.5, "-2", False), ("e", 0.5, "+4", True)]
     send(widget, "seek", move=99)
     assert widget.board.is_over
-    assert widget._repr_mimebundle_()[0]["image/svg+xml"] == widget.board.svg()
-
-
-def test_an_opponent_that_fails_is_shown():
-    widget = KalahWidget(lambda board: 1 / 0)
-    send(widget, "move", cell=0)
-    assert "ZeroDivisionError" in widget.view["note"]
-    assert not widget.view["waiting"]
 
 
 @pytest.fixture
@@ -150,8 +141,7 @@ def test_a_stopped_solve_shows_labelled_bounds(live):
     send(widget, "stop")
     until(lambda: not widget.progress["label"])
     assert widget.view["values"][0]["margin"].startswith("not solved")
-    cut_short = Solution(TRAP, Bounds(-2, 6), (*[None] * 3, *[Bounds(-2, 6)] * 2, None), None, 0, 0)
-    assert value_rows(TRAP, None, cut_short, False)[0]["margin"] == "not solved: between -2 and +6"
+    assert margin_text(Bounds(-2, 6), solving=False) == "not solved: between -2 and +6"
     assert not widget.view["is_error"]
     send(widget, "resume")
     send(widget, "values", on=False)
@@ -221,14 +211,21 @@ def test_undo_stops_at_the_start_of_a_game():
     assert not widget.view["can_undo"]
 
 
-@pytest.mark.parametrize(("rules", "seat"), [(Rules(), 0), (Rules(), 1), (Rules(4, 3), 0)])
-def test_a_game_goes_on_from_what_its_picture_says(rules, seat):
-    widget = KalahWidget("greedy", rules=rules)
-    send(widget, "new", seat=seat, opponent=0)
+@pytest.mark.parametrize(
+    ("rules", "seat", "opponent"),
+    [(Rules(), 0, 0), (Rules(), 1, 0), (Rules(), 0, 1), (Rules(), 1, 2), (Rules(4, 3), 0, 0)],
+)
+def test_a_game_goes_on_from_what_its_picture_says(rules, seat, opponent):
+    def rescued(widget):
+        argument = re.search(r'resume=(".*")', widget._take_picture()["text/plain"])[1]
+        return KalahWidget("greedy", "south", rules=rules, resume=ast.literal_eval(argument))
+
+    widget = KalahWidget("greedy", "south", rules=rules, seed=0)
+    send(widget, "new", seat=seat, opponent=opponent)
     widget.play(widget.board.legal_actions[-1])
-    argument = re.search(r'resume=(".*")', widget._take_picture()["text/plain"])[1]
-    resumed = KalahWidget("greedy", rules=rules, resume=ast.literal_eval(argument))
+    resumed = rescued(rescued(widget))
     assert resumed.record == widget.record
+    assert (resumed.view["seat"], resumed.view["opponent"]) == (seat, opponent)
     resumed.play(resumed.board.legal_actions[0])
     for _ in range(2):
         send(resumed, "undo")
@@ -237,6 +234,8 @@ def test_a_game_goes_on_from_what_its_picture_says(rules, seat):
 
 def test_resuming_lets_the_opponent_reply_and_refuses_contradictions():
     assert KalahWidget(lambda board: 0, resume="c f").record.letters == ("c", "f", "A")
+    stranger = KalahWidget("greedy", resume="south: You\nnorth: my_module:bot\nc")
+    assert stranger.record.north == "greedy"
     with pytest.raises(ValueError, match="not both"):
         KalahWidget(record="c", resume="c")
     with pytest.raises(ValueError, match="starts from"):
@@ -252,8 +251,7 @@ def test_a_board_says_that_it_waits_for_the_solver(live):
 
 
 def test_a_solve_that_runs_out_of_time_says_so(monkeypatch):
-    for module in ("values", "session"):
-        monkeypatch.setattr(f"kalah_agents.play.{module}.MAX_SECONDS", 0.01)
+    monkeypatch.setattr("kalah_agents.play.session.MAX_SECONDS", 0.01)
     view = KalahWidget("random", rules=Rules(6, 8), show_values=True).view
     assert view["note"] == "The solver ran out of time after 0.01 seconds."
     assert view["can_resume"]
@@ -269,7 +267,6 @@ def test_a_replay_opens_files_and_results(tmp_path, monkeypatch):
         for step in (1, 1, 1, -1):
             send(widget, "step", move=step, serial=0)
         assert widget.board == game.boards[2]
-    assert widget._repr_mimebundle_()[0]["image/png"].startswith(b"\x89PNG")
     with pytest.raises(ValueError, match="nothing was refuted"):
         KalahWidget(record=SimpleNamespace(record=None))
     with pytest.raises(FileNotFoundError, match="No such file"):
@@ -291,6 +288,15 @@ def test_stepping_through_a_refutation_shows_where_the_win_was_lost():
         send(widget, "step", move=1, serial=0)
     assert widget.board == proof.record.final
     assert widget.board.margin(0) <= margins[-1] <= 0
+
+
+def test_a_replay_lists_probabilities_only_of_an_agent_that_was_named():
+    def listed(*opponent):
+        view = KalahWidget(*opponent, record=GameRecord("efd", TRAP), show_values=True).view
+        return view["policy"], [row["probability"] for row in view["values"]]
+
+    assert listed() == ("", [None, None])
+    assert listed("random") == ("random", [0.5, 0.5])
 
 
 def test_gif(tmp_path):

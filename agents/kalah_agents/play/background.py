@@ -6,6 +6,7 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from kalah_agents.players.agent import Agent
@@ -19,32 +20,28 @@ _solver_lock = threading.Lock()
 _listeners: weakref.WeakSet["Tasks"] = weakref.WeakSet()
 
 
+@dataclass(eq=False)
 class Task:
     """One call that uses `agent`, or else the solver.
 
     `finish(result, error)` hears how it ended, unless it was dropped.
     """
 
-    def __init__(
-        self,
-        label: str,
-        agent: Agent | None,
-        work: Callable[[], Any],
-        finish: Callable[[Any, BaseException | None], None],
-    ) -> None:
-        self.label, self.agent, self.work, self.finish = label, agent, work, finish
-        self.stop = threading.Event()
-        self.build: tuple[str, float] | None = None  # A table under way, and how far it is.
-        self.is_queued = False  # Another task has its agent, or the solver.
-        self.thread_id: int | None = None  # Set while `work` runs.
+    label: str
+    agent: Agent | None
+    work: Callable[[], Any]
+    finish: Callable[[Any, BaseException | None], None]
+    stop: threading.Event = field(default_factory=threading.Event)
+    waiting: str = ""  # Said in place of the label while another task has its agent, or the solver.
+    build: tuple[str, float] | None = None  # A table under way, and how far it is.
+    thread_id: int | None = None  # Set while `work` runs.
 
-    @property
-    def status(self) -> str:
-        """What it is doing, in words for the page."""
-        if not self.is_queued:
-            return self.label
-        busy = "the solver" if self.agent is None else self.agent.name
-        return f"Waiting for {busy}, which is busy with another board"
+    def interrupt(self) -> None:
+        """Raise `KeyboardInterrupt` in its agent, if that is still at work."""
+        if self.agent is not None and (thread_id := self.thread_id) is not None:
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                ctypes.c_ulong(thread_id), ctypes.py_object(KeyboardInterrupt)
+            )
 
 
 class Tasks:
@@ -79,7 +76,7 @@ class Tasks:
     def progress(self) -> tuple[str, float | None] | None:
         """What is being done, and which fraction of it is done if that is known."""
         builds = [task.build for task in self._running if task.build and not task.stop.is_set()]
-        labels = [task.status for task in self._wanted.values()]
+        labels = [task.waiting or task.label for task in self._wanted.values()]
         return builds[0] if builds else (labels[0], None) if labels else None
 
     def start(self, kind: str, task: Task) -> None:
@@ -104,7 +101,7 @@ class Tasks:
         """Ask every task to end. An agent that does not listen gets Ctrl-C, as a cell would."""
         for task in self._running:
             task.stop.set()
-            timer = threading.Timer(_PATIENCE_SECONDS, self._interrupt, (task,))
+            timer = threading.Timer(_PATIENCE_SECONDS, task.interrupt)
             timer.daemon = True
             timer.start()
 
@@ -134,8 +131,7 @@ class Tasks:
             task.build = None if fraction is None or fraction >= 1 else (label, fraction)
             if fraction is None and self._wanted.get(kind) is not task:
                 task.stop.set()
-            with self._changed:
-                self._on_progress()
+            self._tell_progress()
 
         # A dropped task may still be inside the agent, which need not be safe for two threads.
         agent = task.agent
@@ -143,30 +139,24 @@ class Tasks:
         while not lock.acquire(timeout=_POLL_SECONDS):
             if task.stop.is_set():
                 raise InterruptedError
-            self._note_queued(task, True)
+            busy = "the solver" if agent is None else agent.name
+            task.waiting = f"Waiting for {busy}, which is busy with another board"
+            self._tell_progress()
         try:
-            self._note_queued(task, False)
+            task.waiting = ""
+            self._tell_progress()
             task.thread_id = threading.get_ident()
             with watched(task.stop, report):
                 return task.work()
         finally:
             try:
                 task.thread_id = None
-            finally:
+            finally:  # An interrupt may land on the line above.
                 lock.release()
 
-    def _note_queued(self, task: Task, is_queued: bool) -> None:
-        if task.is_queued != is_queued:
-            task.is_queued = is_queued
-            with self._changed:
-                self._on_progress()
-
-    @staticmethod
-    def _interrupt(task: Task) -> None:
-        if task.agent is not None and (thread_id := task.thread_id) is not None:
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(thread_id), ctypes.py_object(KeyboardInterrupt)
-            )
+    def _tell_progress(self) -> None:
+        with self._changed:
+            self._on_progress()
 
 
 def _hear_idle_interrupts() -> None:

@@ -1,16 +1,16 @@
 """What the widget shows, and how each command changes it."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from kalah_agents.play.background import Task, Tasks
-from kalah_agents.play.duel import Duel
+from kalah_agents.play.duel import PERSON, Duel
 from kalah_agents.play.frames import Frame, move_frames, still
 from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.players.perfect import shared_solver
-from kalah_agents.solver.solution import Solution
+from kalah_agents.solver.solution import Bounds, Solution
 from kalah_env import Board, GameRecord
 from kalah_env.board import Move
 from kalah_env.pictures.svg import draw_svg
@@ -24,45 +24,36 @@ def solve(board: Board) -> Solution:
     return shared_solver(board.rules).solve(board, MAX_SECONDS)
 
 
-def value_rows(
-    board: Board, probabilities: Sequence[float] | None, solution: Solution | None, solving: bool
-) -> list[dict[str, Any]]:
-    """A row for each legal move, with whatever is known so far."""
-    rows = []
-    for action in board.legal_actions:
-        bounds = solution.action_values[action] if solution else None
-        if bounds is None:
-            margin = "solving…" if solving else "not solved"
-        elif bounds.exact is None:
-            margin = f"not solved: between {bounds.lower:+} and {bounds.upper:+}"
-        else:
-            margin = str(bounds)
-        rows.append(
-            {
-                "letter": board.letter(action),
-                "probability": None if probabilities is None else float(probabilities[action]),
-                "margin": margin,
-                "best": bool(solution and bounds and bounds.lower == solution.value.upper),
-            }
-        )
-    return rows
+def margin_text(bounds: Bounds | None, solving: bool) -> str:
+    """What is known so far of a move's final margin."""
+    if bounds is None:
+        return "solving…" if solving else "not solved"
+    if bounds.exact is None:
+        return f"not solved: between {bounds.lower:+} and {bounds.upper:+}"
+    return str(bounds)
 
 
 @dataclass
 class Setup:
-    """The widget's settings. With a `replay` it steps through that game.
+    """The widget's settings. Its `game` is stepped through if `is_replay`, and else played on."""
 
-    Otherwise its first game goes on after the `played` actions.
-    """
-
-    start: Board
-    replay: GameRecord | None
-    played: tuple[int, ...]
+    game: GameRecord
+    is_replay: bool
+    seat: int
     opponents: list[Agent]
     policy: Agent | None
     adviser: Agent
     speed: float
     show_values: bool
+
+    def first_duel(self) -> Duel:
+        """The game after its last move. Where it names the players, they keep their seats."""
+        names = [self.game.south, self.game.north]
+        seat, opponent = self.seat, self.opponents[0]
+        if names.count(PERSON) == 1:
+            seat = names.index(PERSON)
+            opponent = {each.name: each for each in self.opponents}.get(names[1 - seat], opponent)
+        return Duel(opponent, seat, self.game, self.adviser)
 
 
 class Session:
@@ -74,30 +65,30 @@ class Session:
     _probabilities: tuple[float, ...] | None
     _solution: Solution | None
 
-    def __init__(
-        self, setup: Setup, seat: int, publish: Callable[[str, Any], None], in_background: bool
-    ) -> None:
+    def __init__(self, setup: Setup, publish: Callable[[str, Any], None], is_live: bool) -> None:
         self.setup, self._publish = setup, publish
         self.lock = threading.RLock()
-        self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, in_background)
-        self.duels = [Duel(setup.opponents[0], seat, setup.start, setup.adviser)]
-        for action in setup.played:
-            self.duels[0].play(action)
+        self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, in_background=is_live)
+        self.duels = [setup.first_duel()]
         self._cursor = self._serial = self._revision = 0
         self._is_brought_back = False
         with self.lock:
             self._arrive()
 
     @property
+    def duel(self) -> Duel:
+        """The game being played."""
+        return self.duels[-1]
+
+    @property
     def board(self) -> Board:
         """The position on show."""
-        replay = self.setup.replay
-        return replay.boards[self._cursor] if replay else self.duels[-1].board
+        return self.setup.game.boards[self._cursor] if self.setup.is_replay else self.duel.board
 
     @property
     def record(self) -> GameRecord:
         """The game on show."""
-        return self.setup.replay or self.duels[-1].record
+        return self.setup.game if self.setup.is_replay else self.duel.record
 
     def obey(self, message: dict[str, Any]) -> None:
         """Do what the page asks. A failure is shown there, as the kernel's report goes unseen."""
@@ -106,12 +97,13 @@ class Session:
                 self._obey(message["type"], message)
             except (Exception, KeyboardInterrupt) as error:
                 self._fail(error)
+                self._show()
 
     def sow(self, move: Move) -> None:
         """Play for the side to move, and draw the move before anything else is worked out."""
         frames = list(move_frames(self.board, self.board.action(move)))
         was_ours = bool(self._playable())
-        self.duels[-1].play(move)
+        self.duel.play(move)
         self._arrive(frames, extra_turn=was_ours and bool(self._playable()))
 
     def interrupt(self, reason: str = "Interrupted") -> None:
@@ -124,19 +116,19 @@ class Session:
                 self._show()
 
     def _obey(self, command: str, message: dict[str, Any]) -> None:
-        replay, duel, playable = self.setup.replay, self.duels[-1], self._playable()
+        replay, duel, playable = self.setup.is_replay, self.duel, self._playable()
         if command == "move" and message["serial"] == self._serial and message["cell"] in playable:
             self.sow(playable[message["cell"]])
         elif command in ("seek", "step") and replay:
-            self._seek(replay, int(message["move"]) + (self._cursor if command == "step" else 0))
+            self._seek(int(message["move"]) + (self._cursor if command == "step" else 0))
         elif command == "hint" and playable and "hint" not in self.tasks:
             self._start("hint", "Looking for a hint", duel.adviser, duel.hint, self._suggest)
-        elif command == "undo" and self._can_undo():
+        elif command == "undo" and not replay and self._can_undo():
             self._undo(is_held=bool(message.get("held")))
         elif command == "new" and not replay:
             opponent, seat = self.setup.opponents[message["opponent"]], seat_number(message["seat"])
             self.duels = [each for each in self.duels if each.can_undo]
-            self.duels.append(Duel(opponent, seat, self.setup.start, self.setup.adviser))
+            self.duels.append(Duel(opponent, seat, GameRecord((), duel.record.start), duel.adviser))
             self._arrive(note="Undo brings the last game back." if len(self.duels) > 1 else "")
         elif command == "values":
             self.setup.show_values = bool(message["on"])
@@ -152,21 +144,21 @@ class Session:
 
     def _undo(self, is_held: bool) -> None:
         """Take back a move, or "New game". A key that is held down keeps to one game."""
-        duel = self.duels[-1]
-        if is_held and (self._is_brought_back or not duel.can_undo):
+        if is_held and (self._is_brought_back or not self.duel.can_undo):
             return
-        self._is_brought_back = not duel.can_undo
-        if duel.can_undo:
-            duel.undo()
+        self._is_brought_back = not self.duel.can_undo
+        if self.duel.can_undo:
+            self.duel.undo()
         else:
             self.duels.pop()
         self._arrive()
 
-    def _seek(self, replay: GameRecord, move: int) -> None:
-        target = min(max(move, 0), len(replay.actions))
+    def _seek(self, move: int) -> None:
+        actions = self.setup.game.actions
+        target = min(max(move, 0), len(actions))
         if target != self._cursor:
             is_next = target == self._cursor + 1
-            frames = list(move_frames(self.board, replay.actions[target - 1])) if is_next else []
+            frames = list(move_frames(self.board, actions[target - 1])) if is_next else []
             self._cursor = target
             self._arrive(frames)
 
@@ -182,7 +174,7 @@ class Session:
         self._work_out(frames)
 
     def _work_out(self, frames: Iterable[Frame] = ()) -> None:
-        duel, policy = self.duels[-1], self._policy()
+        duel, policy = self.duel, self._policy()
         self._show(frames, starting=True)
         if self._awaits_reply():
             if "reply" not in self.tasks:
@@ -191,7 +183,7 @@ class Session:
         elif self._shows_values():
             if self._solution is None and "solve" not in self.tasks:
                 self._start("solve", "Solving", None, solve, self._keep_solution)
-            if self._probabilities is None and "policy" not in self.tasks:
+            if policy and self._probabilities is None and "policy" not in self.tasks:
                 label = f"Asking {policy.name}"
                 self._start("policy", label, policy, policy.probabilities, self._keep_probabilities)
             self._show()
@@ -207,12 +199,10 @@ class Session:
         def finish(result: Any, error: BaseException | None) -> None:
             if error is None:
                 use(result)
-            elif task.stop.is_set():
-                self._show()
-            elif agent is None or isinstance(error, AgentError):
-                self._fail(error)
-            else:
-                self._fail(AgentError.at(agent.name, board, error))
+            elif not task.stop.is_set():
+                culprit = None if isinstance(error, AgentError) else agent
+                self._fail(AgentError.at(culprit.name, board, error) if culprit else error)
+            self._show()
 
         board = self.board
         task = Task(label, agent, lambda: work(board), finish)
@@ -222,41 +212,46 @@ class Session:
         self._solution = solution
         if not solution.complete and solution.seconds >= MAX_SECONDS:
             self._note = f"The solver ran out of time after {MAX_SECONDS} seconds."
-        self._show()
 
     def _keep_probabilities(self, probabilities: tuple[float, ...]) -> None:
         self._probabilities = probabilities
-        self._show()
 
     def _suggest(self, action: int) -> None:
         self._note, self.failure = f"Try {self.board.letter(action)}.", None
         self._highlight = (self.board.explain(action).origin,)
-        self._show()
 
     def _fail(self, error: BaseException) -> None:
         name = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
         self._note, self.failure = f"{name}{error}"[:1000], error
-        self._show()
 
-    def _policy(self) -> Agent:
-        return self.setup.policy or self.duels[-1].opponent
+    def _policy(self) -> Agent | None:
+        return self.setup.policy or (None if self.setup.is_replay else self.duel.opponent)
 
     def _awaits_reply(self) -> bool:
-        return not self.setup.replay and self.duels[-1].opponent_to_move
+        return not self.setup.is_replay and self.duel.opponent_to_move
 
     def _shows_values(self) -> bool:
         return self.setup.show_values and not self.board.is_over and not self._awaits_reply()
 
     def _can_undo(self) -> bool:
-        duel = self.duels[-1]
-        return duel.can_undo or (len(self.duels) > 1 and not duel.has_begun)
+        return self.duel.can_undo or (len(self.duels) > 1 and not self.duel.has_begun)
 
     def _playable(self) -> dict[int, int]:
         """The cells that may be clicked, and their actions."""
         board = self.board
-        if self.setup.replay or board.player != self.duels[-1].seat:
+        if self.setup.is_replay or board.player != self.duel.seat:
             return {}
         return {board.explain(action).origin: action for action in board.legal_actions}
+
+    def _value_row(self, action: int, solving: bool) -> dict[str, Any]:
+        solution, chances = self._solution, self._probabilities
+        bounds = solution.action_values[action] if solution else None
+        return {
+            "letter": self.board.letter(action),
+            "probability": None if chances is None else float(chances[action]),
+            "margin": margin_text(bounds, solving),
+            "best": bool(solution and bounds and bounds.lower == solution.value.upper),
+        }
 
     def _show_progress(self) -> None:
         label, fraction = self.tasks.progress or ("", None)
@@ -264,12 +259,10 @@ class Session:
 
     def _show(self, frames: Iterable[Frame] = (), starting: bool = False) -> None:
         """Publish the view. With `starting`, the tasks that the position needs are about to run."""
-        board, record, duel, setup = self.board, self.record, self.duels[-1], self.setup
+        board, record, duel, setup = self.board, self.record, self.duel, self.setup
         waiting = self._awaits_reply() and (starting or "reply" in self.tasks)
-        solving = starting or "solve" in self.tasks
-        rows = []
-        if self._shows_values():
-            rows = value_rows(board, self._probabilities, self._solution, solving)
+        actions = board.legal_actions if self._shows_values() else ()
+        rows = [self._value_row(action, starting or "solve" in self.tasks) for action in actions]
         unsolved = any(row["margin"].startswith("not solved") for row in rows)
         names = record.south, record.north
         self._revision += 1
@@ -288,8 +281,8 @@ class Session:
             "players": [f"{s}: {n}" if n else s for s, n in zip(SIDES, names, strict=True)],
             "moves": record.letters,
             "record": str(record),
-            "cursor": self._cursor if setup.replay else len(record.actions),
-            "replay": setup.replay is not None,
+            "cursor": self._cursor if setup.is_replay else len(record.actions),
+            "replay": setup.is_replay,
             "waiting": waiting,
             "can_resume": unsolved or (self._awaits_reply() and not waiting),
             "note": self._note,
@@ -299,7 +292,7 @@ class Session:
             "opponents": [agent.name for agent in setup.opponents],
             "opponent": setup.opponents.index(duel.opponent),
             "show_values": setup.show_values,
-            "policy": self._policy().name,
+            "policy": policy.name if (policy := self._policy()) else "",
             "mover": SIDES[board.player],
             "values": rows,
         }

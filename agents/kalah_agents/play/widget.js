@@ -33,6 +33,25 @@ function guardKey(root, event) {
   for (const node of [root, path[0]]) node.toggleAttribute(SUPPRESS, isOurs);
 }
 
+// JupyterLab forgets at a reload which output the kernel may update, so the page does that for it.
+function storePicture(model) {
+  const mark = `kalah-still-${model.get("_comm_id")}`;
+  const data = model.get("_picture");
+  for (const { outputs } of model.widget_manager?.context?.model.cells ?? []) {
+    for (let index = 0; index < outputs?.length; index++) {
+      const stored = String(outputs.get(index).data["text/html"]);
+      if (stored.includes(mark) && stored !== data["text/html"]) {
+        outputs.set(index, { output_type: "display_data", data, metadata: {} });
+      }
+    }
+  }
+}
+
+function initialize({ model }) {
+  storePicture(model);
+  model.on("change:_picture", () => storePicture(model));
+}
+
 function render({ model, el }) {
   const queue = [];
   const unanswered = new Map(); // When each message was sent, by its id.
@@ -145,7 +164,7 @@ function render({ model, el }) {
     if (!event.target.hasAttribute(SUPPRESS)) return;
     event.stopPropagation();
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("textarea")) return;
+    if (event.target.matches("textarea, select")) return; // They have their own uses for keys.
     const key = event.key.toLowerCase();
     const undoes = key === "u" || (key === "enter" && event.target === undo);
     const pit = view.playable.find((p) => [p.letter.toLowerCase(), `${p.action + 1}`].includes(key));
@@ -251,4 +270,4 @@ function render({ model, el }) {
   };
 }
 
-export default { render };
+export default { initialize, render };
