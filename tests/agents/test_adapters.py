@@ -243,7 +243,7 @@ def test_other_algorithms_play_as_they_predict(kind, options, kalah):
 
 def test_an_sb3_model_with_a_compiled_policy_plays():
     model, _ = trained("native", "bare")
-    model.policy = torch.compile(model.policy)
+    model.policy = torch.compile(model.policy, backend="eager")
     assert plays(make_agent(model), model, POSITIONS.observation)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from kalah_agents import Strategy, Suite, play_match, run_tournament
+from kalah_agents.jobs.process import stopping_at_ctrl_c
 from kalah_agents.models.weights import Weights
 from kalah_env import Rules
 from tests.agents.test_bots import CLASS, QUICK
@@ -43,6 +44,20 @@ def test_a_bot_is_unranked_whatever_it_raises(kind):
 def test_a_real_ctrl_c_is_not_blamed_on_the_bot():
     with pytest.raises(KeyboardInterrupt):
         run_tournament([lambda board: signal.raise_signal(signal.SIGINT)], **QUICK)
+
+
+def test_a_ctrl_c_that_a_bot_swallows_stops_a_match():
+    asked = []
+
+    def swallows(board):
+        asked.append(board)
+        with suppress(BaseException):
+            signal.raise_signal(signal.SIGINT)
+        return board.legal_actions[0]
+
+    with pytest.raises(KeyboardInterrupt), stopping_at_ctrl_c():
+        play_match(swallows, "random", 2)
+    assert len(asked) <= 2
 
 
 def test_a_bot_that_makes_its_generator_when_seeded_plays_everywhere():

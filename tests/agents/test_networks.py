@@ -41,6 +41,14 @@ def test_stored_weights_give_the_outputs_they_gave(trainer, version):
     np.testing.assert_allclose(network(positions), stored[trainer], atol=1e-4)
 
 
+def test_weights_that_were_damaged_in_place_are_refused(tmp_path):
+    stored = DATA / "weights-v4.safetensors"
+    np.testing.assert_array_equal(Network.load(stored).layers[0][1], [0, 1, 2])
+    (tmp_path / "weights.safetensors").write_bytes(stored.read_bytes()[:-8] + bytes(8))
+    with pytest.raises(ValueError, match=r"weights\.safetensors is damaged"):
+        make_agent(tmp_path)
+
+
 def test_the_shipped_networks_are_trained():
     regrets = [
         evaluate(s, 0, positions=300).overall.regret.value

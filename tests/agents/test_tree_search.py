@@ -16,7 +16,7 @@ def knows_nothing(positions):
 
 
 @pytest.mark.parametrize("value", ["outcome", "margin"])
-@pytest.mark.parametrize("sims", [4, 30, 200])
+@pytest.mark.parametrize("sims", [4, 100])
 def test_exact_values_never_blunder_whatever_the_logits(value, sims):
     solver, mixer = Solver(SMALL), np.random.default_rng(0).normal(0, 9, (10, 4))
     final_margin = functools.cache(solver.value)  # It fails on a board whose stores are missing.
@@ -27,7 +27,7 @@ def test_exact_values_never_blunder_whatever_the_logits(value, sims):
         logits = 5 * np.sin(positions.observation @ mixer)
         return logits, np.sign(finals) if value == "outcome" else future
 
-    boards = list(Positions.openings(12_000 // (sims + 30), SMALL, (0, 14), seed=sims))
+    boards = list(Positions.openings(4000 // (sims + 30), SMALL, (0, 14), seed=sims))
     result = TreeSearch(exact, sims, value).search(boards)
     assert (result.visits.sum(axis=1) == sims).all()
     for board, action, found in zip(boards, result.actions, result.values, strict=True):

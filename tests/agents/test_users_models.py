@@ -4,7 +4,6 @@ import dataclasses
 import pickle
 import sys
 import types
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +52,9 @@ def export(module, *inputs, **options):
     torch.onnx.export(module, inputs, "m.onnx", dynamo=False, **options)
 
 
-@pytest.mark.parametrize("wrap", [nn.DataParallel, lambda net: torch.compile(nn.DataParallel(net))])
+@pytest.mark.parametrize(
+    "wrap", [nn.DataParallel, lambda net: torch.compile(nn.DataParallel(net), backend="eager")]
+)
 def test_a_wrapper_keeps_the_act_and_rules_of_its_module(wrap):
     net = Net()
     net.rules = Rules(6, 6)
@@ -211,15 +212,15 @@ def test_a_softmax_at_the_end_stands_for_its_logarithm():
     assert np.abs(np.subtract(*map(visits, nets))).sum() <= 4  # Rounding may turn a visit or two.
 
 
-@pytest.mark.parametrize("weights", ["jax", "numpy"])
-def test_a_jax_function_plays_its_own_moves_or_is_refused(weights):
+@pytest.mark.parametrize("is_jitted", [False, True])
+def test_a_jax_function_plays_its_own_moves_or_is_refused(is_jitted):
     import jax
 
-    params = Net().layer.weight.detach().numpy().T
-    params = jax.numpy.asarray(params) if weights == "jax" else params
+    params = Net().layer.weight.detach().numpy().T  # As a checkpoint gives them.
 
     def bound(output):
-        return jax.tree_util.Partial(lambda params, seen: output(seen @ params), params)
+        function = jax.tree_util.Partial(lambda params, seen: output(seen @ params), params)
+        return jax.jit(function) if is_jitted else function
 
     assert moves(bound(lambda heads: heads[:, :6])) == moves(Net())
     with_state = bound(lambda heads: ((heads[:, :6], heads[:, 6]), {"count": heads.sum()}))
@@ -249,7 +250,7 @@ def test_a_pytree_that_changes_itself_when_called_is_asked_as_a_copy_in_evaluati
             return (seen - self.mean) @ self.weights
 
     module = Module(Net().layer.weight.detach().numpy().T[:, :6])
-    assert moves(module) == moves(Net())
+    assert moves(module) == moves(jax.tree_util.Partial(module.__call__)) == moves(Net())
     with pytest.raises(ValueError, match="mixes the positions"):
         moves(jax.tree_util.Partial(Module.__call__, module))
     assert (module.mean, module.is_training) == (0.0, True)
@@ -313,7 +314,7 @@ def test_onnx_inputs_and_outputs_are_matched_by_name_or_width(kalah):
     assert moves("m.onnx") == moves(Net())
     export(Net(lambda logits, value, _: (value, logits)), SEEN, output_names=["value", "logits"])
     assert visits("m.onnx:sims=12,value=margin") == visits(Net())
-    assert "this model is for 6 pits, not 4" in kalah("match", "m.onnx", "random", "--pits", 4)[2]
+    assert "takes 14 numbers, but Kalah(4,4)" in kalah("match", "m.onnx", "random", "--pits", 4)[2]
 
 
 def test_a_dummy_onnx_input_is_filled_and_a_real_one_refused(kalah):
@@ -339,24 +340,19 @@ def test_an_onnxruntime_that_cannot_be_imported_gives_the_cause_and_the_command(
     assert "pip install '.[onnx]'" in errors
 
 
-@pytest.mark.parametrize(
-    "spec", ["m.onnx", pytest.param("m.onnx:temperature=1", marks=pytest.mark.slow)]
-)
-def test_a_tournament_of_an_onnx_file_continues_until_its_weights_change(spec, kalah, brief):
+def test_an_onnx_files_fingerprint_follows_the_weights_beside_it(kalah):
     import onnx
 
-    def save(seed):
+    def fingerprint(seed):
         Path("weights.bin").unlink(missing_ok=True)
-        export(nn.Sequential(Encoder(), nn.Linear(242, 14), Net(seed=seed)), SEEN)
+        export(Net(seed=seed), SEEN)
         apart = {"location": "weights.bin", "size_threshold": 200}
         onnx.save(onnx.load("m.onnx"), "m.onnx", save_as_external_data=True, **apart)
+        return Path("m.onnx").read_bytes(), make_agent("m.onnx").fingerprint()
 
-    command = "tournament", spec, "random", "--out", "t", "--positions", 0, "--workers", 1
-    with warnings.catch_warnings(action="ignore"):
-        save(0)
-        assert [kalah(*command, "--games", games)[0] for games in (4, 4, 8)] == [0, 0, 0]
-        save(1)
-    assert "has changed" in kalah(*command, "--games", 8)[2]
+    (graph, first), again, (same_graph, other) = map(fingerprint, (0, 0, 1))
+    assert (graph, first) == again
+    assert (graph == same_graph, first == other) == (True, False)
 
 
 class KnowsItsDevice(Net):

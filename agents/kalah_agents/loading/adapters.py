@@ -31,9 +31,8 @@ _OPENSPIEL_PLAYERS = (
 
 def is_sb3(candidate: Any) -> bool:
     """Whether it is a Stable-Baselines3 model, or the policy of one."""
-    return is_instance(
-        candidate, "stable_baselines3.common.base_class", "BaseAlgorithm"
-    ) or is_instance(candidate, "stable_baselines3.common.policies", "BasePolicy")
+    kinds = ("base_class", "BaseAlgorithm"), ("policies", "BasePolicy")
+    return any(is_instance(candidate, f"stable_baselines3.common.{m}", name) for m, name in kinds)
 
 
 def adapt(

@@ -1,6 +1,7 @@
 """A JAX function as a `Model`. JAX is imported only once a user's own code has loaded it."""
 
 import functools
+import inspect
 import sys
 from typing import Any
 
@@ -85,6 +86,8 @@ def _stand_in(func: Any) -> Any:
     if isinstance(func, functools.partial):
         args, keywords = jax.tree.map(lambda leaf: leaf, (func.args, func.keywords))
         return functools.partial(_stand_in(func.func), *args, **keywords)
+    if inspect.ismethod(func):
+        return functools.partial(func.__func__, _stand_in(func.__self__))
     rebuilt = jax.tree.map(lambda leaf: leaf, func)
     if rebuilt is not func and hasattr(rebuilt, "eval"):
         rebuilt.eval()

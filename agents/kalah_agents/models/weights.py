@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import zlib
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from kalah_env.envs.common import ENV_VERSION
 from kalah_env.files import PathLike, check_size, check_version, write_atomically
 from kalah_env.usage import count_oracle
 
-WEIGHTS_VERSION = 3
+WEIGHTS_VERSION = 4
 WEIGHTS_FILE = "weights.safetensors"
 LAST_WEIGHTS_FILE = "last.safetensors"
 MAX_WEIGHTS_BYTES = 1 << 30
@@ -45,6 +46,7 @@ class Weights:
             "environment": ENV_VERSION,
             "kind": self.kind,
             "rules": asdict(self.rules),
+            "crc32": _checksum(self.tensors),
         }
         metadata = {"kalah": json.dumps(header | self.about)}
         # Safetensors writes an array's memory as it lies, whatever the order of its axes.
@@ -66,8 +68,15 @@ class Weights:
             if version == 1:
                 about["architecture"] = "plain"
             kind = about.pop("kind") if version >= 3 else NETWORK
-            return cls(kind, Rules(**about.pop("rules")), about, safetensors.numpy.load_file(path))
+            tensors = safetensors.numpy.load_file(path)
+            if version >= 4 and about.pop("crc32") != _checksum(tensors):
+                raise ValueError(f"{path} is damaged: its weights do not match their checksum")
+            return cls(kind, Rules(**about.pop("rules")), about, tensors)
         except safetensors.SafetensorError as error:
             raise ValueError(f"{path} is truncated or not a safetensors file ({error})") from None
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError):
             raise ValueError(f"{path} is a safetensors file, but not kalah-env weights") from None
+
+
+def _checksum(tensors: dict[str, NDArray[Any]]) -> int:
+    return zlib.crc32(b"".join(np.asarray(tensors[name]).tobytes() for name in sorted(tensors)))
