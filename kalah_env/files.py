@@ -11,6 +11,7 @@ from typing import Any
 
 PathLike = str | os.PathLike[str]
 
+MAX_TEXT_BYTES = 500 << 20
 _WAITS = (0.01, 0.1, 0.5, 1, 2)  # Seconds, for a file that is in use.
 
 
@@ -58,29 +59,22 @@ def remove_drafts(folder: Path, name: str = "*") -> None:
         draft.unlink()
 
 
-def check_size(path: PathLike, max_bytes: int) -> None:
-    """Refuse a file of more than `max_bytes`."""
-    size = Path(path).stat().st_size
-    if size > max_bytes:
-        raise ValueError(f"{path} has {size:,} bytes; the limit for such a file is {max_bytes:,}")
-
-
-def read_text(path: PathLike, max_bytes: int) -> str:
-    """The text of a UTF-8 file of at most `max_bytes`."""
+def read_text(path: PathLike) -> str:
+    """The text of a UTF-8 file."""
     with Path(path).open("rb") as file:
-        content = file.read(max_bytes + 1)
-    if len(content) > max_bytes:
-        raise ValueError(f"{path} is too long; the limit for such a file is {max_bytes:,} bytes")
+        content = file.read(MAX_TEXT_BYTES + 1)
+    if len(content) > MAX_TEXT_BYTES:
+        raise ValueError(f"{path} is too long; the limit is {MAX_TEXT_BYTES:,} bytes")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_json(path: PathLike, max_bytes: int) -> Any:
-    """The content of a JSON file of at most `max_bytes`."""
+def read_json(path: PathLike) -> Any:
+    """The content of a JSON file."""
     try:
-        return json.loads(read_text(path, max_bytes))
+        return json.loads(read_text(path))
     except json.JSONDecodeError as error:
         has_comma = error.doc[: error.pos + 1].rstrip("]} \r\n").endswith(",")
         cause = "a comma has nothing after it" if has_comma else error.msg

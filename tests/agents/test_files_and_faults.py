@@ -87,10 +87,10 @@ def test_an_endless_pipe_is_refused_at_the_limit(kalah, monkeypatch):
             while True:
                 pipe.write(b" " * 4096)
 
-    monkeypatch.setattr("kalah_agents.worst_case.strategy.MAX_STRATEGY_BYTES", 10_000)
+    monkeypatch.setattr("kalah_env.files.MAX_TEXT_BYTES", 10_000)
     os.mkfifo("pipe")
     threading.Thread(target=pour, daemon=True).start()
-    assert "the limit for such a file is 10,000" in kalah("verify", "pipe")[2]
+    assert "the limit is 10,000 bytes" in kalah("verify", "pipe")[2]
 
 
 @pytest.mark.parametrize(

@@ -25,8 +25,6 @@ from kalah_env.files import (
 )
 from kalah_env.version import __version__
 
-_MAX_HEADER_BYTES = 1 << 20
-
 Row = dict[str, Any]
 """A JSON object."""
 Keys = Mapping[str, Any] | Iterable[str]
@@ -65,7 +63,7 @@ def checked_row(row: object, keys: Keys, where: object) -> Row:
 
 def read_header(path: Path, version: int, keys: Keys) -> Row:
     """The JSON object in `path`, which must have these `keys` and be of at most this `version`."""
-    header = read_json(path, _MAX_HEADER_BYTES)
+    header = read_json(path)
     check_version(path, checked_row(header, ["format_version"], path)["format_version"], version)
     return checked_row(header, keys, path)
 

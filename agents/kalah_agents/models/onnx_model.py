@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.models.model import Prediction, in_batches_of
-from kalah_agents.models.weights import MAX_WEIGHTS_BYTES
 from kalah_env import Positions
-from kalah_env.files import check_size
 
 _NUMPY_NAMES = {"tensor(float)": "float32", "tensor(double)": "float64"}
 _EXTERNAL_FILE = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")  # Then a name of that length.
@@ -27,7 +25,6 @@ class OnnxModel:
 
     def __init__(self, path: Path) -> None:
         """Read the graph, and the files of weights that it names, so that it can travel."""
-        check_size(path, MAX_WEIGHTS_BYTES)
         self._path, self._graph, self._has_played = path, (graph := path.read_bytes()), False
         found = _EXTERNAL_FILE.finditer(graph)
         names = {Path(os.fsdecode(graph[at.end() : at.end() + ord(at[1])])) for at in found}

@@ -15,13 +15,12 @@ from numpy.typing import NDArray
 
 from kalah_env import Rules
 from kalah_env.envs.common import ENV_VERSION
-from kalah_env.files import PathLike, check_size, check_version, write_atomically
+from kalah_env.files import PathLike, check_version, write_atomically
 from kalah_env.usage import count_oracle
 
 WEIGHTS_VERSION = 4
 WEIGHTS_FILE = "weights.safetensors"
 LAST_WEIGHTS_FILE = "last.safetensors"
-MAX_WEIGHTS_BYTES = 1 << 30
 
 NETWORK, NTUPLE, USER = "network", "ntuple", "user"
 SHIPPED = Path(__file__).resolve().parents[1] / "data"
@@ -56,7 +55,6 @@ class Weights:
     @classmethod
     def load(cls, path: PathLike) -> Weights:
         """Read the file at `path`."""
-        check_size(path, MAX_WEIGHTS_BYTES)
         if Path(path).resolve().parent == SHIPPED:
             count_oracle(SHIPPED_WEIGHTS)
         try:

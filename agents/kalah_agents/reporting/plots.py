@@ -152,7 +152,7 @@ def _line_style(index: int) -> tuple[str, Any]:
 def read_metrics(run: PathLike) -> list[dict[str, float]]:
     """The gradings through training of the folder `run`, one dictionary each."""
     path, rows = Path(run) / METRICS_FILE, []
-    for number, line in enumerate(read_text(path, 100 << 20).splitlines(), 1):
+    for number, line in enumerate(read_text(path).splitlines(), 1):
         try:
             rows += [json.loads(line)] if line.strip() else []
         except ValueError:

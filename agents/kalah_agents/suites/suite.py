@@ -21,7 +21,6 @@ from kalah_env.positions import live_positions
 from kalah_env.usage import HoldsLabels
 
 SUITE_VERSION = 1
-MAX_SUITE_BYTES = 100 << 20
 ILLEGAL = -1000
 STAGES = ("opening", "middle game", "endgame")
 Split = Literal["test", "validation"]
@@ -177,7 +176,7 @@ def _shipped(rules: Rules) -> Suite:
 
 def _read(path: PathLike) -> Suite:
     try:
-        content = read_json(path, MAX_SUITE_BYTES)
+        content = read_json(path)
         check_version(path, content["format_version"], SUITE_VERSION)
         rules = Rules(**content["rules"])
         test, validation = (_solved(content[part], rules) for part in ("test", "validation"))

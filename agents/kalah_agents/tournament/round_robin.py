@@ -15,7 +15,7 @@ from kalah_agents.loading.spec import AgentLike, is_built_in
 from kalah_agents.matches import Openings, draw_openings, pair_count
 from kalah_agents.measure.grades import Answers
 from kalah_agents.suites.sampling import MAX_POSITIONS
-from kalah_agents.suites.suite import MAX_SUITE_BYTES, Suite, suite_for
+from kalah_agents.suites.suite import Suite, suite_for
 from kalah_agents.tournament import ledger, referee
 from kalah_agents.tournament.entrants import Gate
 from kalah_agents.tournament.field import Field
@@ -156,7 +156,7 @@ class _Job:
                 raise ValueError(
                     f"{path.parent} was played from your own openings; give them again"
                 )
-            self.boards = [Board.parse(t, self.rules) for t in read_json(path, MAX_SUITE_BYTES)]
+            self.boards = [Board.parse(t, self.rules) for t in read_json(path)]
         source = str(label) if self.boards is None else self.boards
         self.starts = draw_openings(source, header["games"] // 2, self.rules, header["seed"])
 

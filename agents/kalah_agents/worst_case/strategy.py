@@ -13,7 +13,6 @@ from kalah_env.progress import progress_bar
 from kalah_env.rules import SIDES, seat_number
 
 STRATEGY_VERSION = 1
-MAX_STRATEGY_BYTES = 500 << 20
 
 LEAST_MARGIN = {"win": 1, "draw": 0}
 """The final margin that each goal asks for."""
@@ -92,7 +91,7 @@ class Strategy:
     def load(cls, path: PathLike) -> Strategy:
         """The strategy in the file at `path`. It is only a claim until `verify` has passed."""
         try:
-            content = read_json(path, MAX_STRATEGY_BYTES)
+            content = read_json(path)
             check_version(path, content["format_version"], STRATEGY_VERSION)
             return cls(
                 Board.parse(content["start"], Rules(**content["rules"])),

@@ -16,7 +16,6 @@ from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
 from kalah_env.files import PathLike, read_text
 
-MAX_CONFIG_BYTES = 100_000
 _KINDS = {
     int: "a whole number",
     float: "a number",
@@ -165,7 +164,7 @@ class RunConfig:
     def read(cls, path: PathLike) -> dict[str, Any]:
         """The settings in a TOML file, at its top or in a table named after the trainer."""
         try:
-            content = tomllib.loads(read_text(path, MAX_CONFIG_BYTES))
+            content = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise ValueError(f"{path} is not valid TOML: {error}") from None
         if isinstance(content.get(cls.trainer), dict):
