@@ -87,7 +87,7 @@ def training_command(trainer: str) -> Callable[..., int]:
         return 130 if run.interrupted else 0
 
     *fixed, ray_flag, _ = inspect.signature(command).parameters.values()
-    if trainer in ("selfplay", "alphazero") or trainer not in trainers.CONFIGS:
+    if kind.shares_out:
         fixed.append(ray_flag)
     flags = [_flag(kind, field) for field in dataclasses.fields(kind)]
     vars(command)["__signature__"] = inspect.Signature([*fixed, *flags])

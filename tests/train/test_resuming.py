@@ -1,6 +1,7 @@
 """Resuming puts a trainer's state back in place, or refuses."""
 
 import collections
+import dataclasses
 import json
 import random
 import shutil
@@ -12,7 +13,7 @@ import pytest
 import torch
 from torch import nn
 
-from kalah_agents import Agent, make_agent
+from kalah_agents import Agent, make_agent, plot_learning_curves, read_metrics
 from kalah_agents.jobs import generators
 from kalah_env import Board, Rules
 from kalah_train import PPO, AlphaZero, RunConfig, Soap, TDTrainer, Trainer, train
@@ -146,6 +147,51 @@ def test_resuming_after_an_edit_to_forward_is_refused(is_old, tmp_path, monkeypa
     monkeypatch.setattr(nn.Linear, "forward", lambda self, seen: -seen @ self.weight.T)
     with pytest.raises(ValueError, match="otherwise than when it was saved"):
         train(Drift, tmp_path, steps=60, resume=True)
+
+
+def revise_drift(monkeypatch, **members):
+    """Its setting `hidden` goes, `pace` comes, and its checkpoint holds other things."""
+    fields = [("bias", bool, True), ("spoiled_at", int, -1), ("pace", float, 1.0)]
+    config = dataclasses.make_dataclass(
+        "Revised", fields, bases=(RunConfig,), frozen=True, kw_only=True
+    )
+    members |= {"Config": config, "revision": 2, "saved": ("network", "moments"), "moments": 0}
+    for name, member in members.items():
+        monkeypatch.setattr(Drift, name, member, raising=False)
+
+
+def test_a_run_whose_settings_have_gone_opens_and_goes_on_from_its_weights(tmp_path, monkeypatch):
+    def load_network(self, state):
+        self.network.load_state_dict(state["network"])
+
+    revise_drift(monkeypatch, load_state_dict=load_network)
+    folder = shutil.copytree(DATA / "user-run-v3", tmp_path / "run")
+    stored = json.loads((folder / "config.json").read_text())
+    assert make_agent(folder).rules == Rules(3, 3)
+    assert train(Drift, folder, resume=True).steps == 20  # It is finished, so nothing changes.
+    assert json.loads((folder / "config.json").read_text()) == stored
+    for steps in (30, 40):
+        train(Drift, folder, resume=True, unchanged=True, steps=steps, exploitability_every=0)
+    assert [row.get("end_of_revision") for row in read_metrics(folder)] == [None, 1, None, None]
+    about = json.loads((folder / "config.json").read_text())
+    assert (about["first_config"], about["config"]["pace"]) == (stored["config"], 1)
+
+
+def test_a_checkpoint_that_a_revision_cannot_take_is_refused_and_left_whole(tmp_path, monkeypatch):
+    revise_drift(monkeypatch)
+    folder = shutil.copytree(DATA / "user-run-v3", tmp_path / "run")
+    with pytest.raises(ValueError, match="To go on from its weights"):
+        train(Drift, folder, resume=True, unchanged=True, steps=40)
+    for stored in (DATA / "user-run-v3").iterdir():
+        assert (folder / stored.name).read_bytes() == stored.read_bytes()
+
+
+@pytest.mark.parametrize("stored", sorted(DATA.glob("*-run-v*")), ids=lambda path: path.name)
+def test_every_stored_run_plays_and_plots(stored):
+    agent, steps = make_agent(stored), [row["steps"] for row in read_metrics(stored)]
+    assert agent.act(Board(agent.rules)) in Board(agent.rules).legal_actions
+    (panel,) = plot_learning_curves(stored, "steps", "ladder_score").axes
+    assert panel.lines[0].get_xdata().tolist() == steps
 
 
 @pytest.mark.parametrize(

@@ -190,6 +190,7 @@ def test_flags_win_over_a_config_file_saved_on_windows(kalah):
         ({"architecture": "transformer"}, "plain, gated"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
         ({"device": "CUDA:99"}, "device is cuda:99, but torch finds"),
+        ({"ray": "local"}, "shares out no work"),
         ({"games": 65_536, "rollout": 256}, "memory"),
     ],
 )

@@ -59,7 +59,7 @@ def train(
         config: The trainer's `Config`.
         resume: Continue the run in `out` with its own settings, or a new total budget.
         unchanged: Resume although your trainer's code was edited, or cannot be checked.
-        ray: The address of a Ray cluster, for selfplay, alphazero or your own trainer.
+        ray: The address of a Ray cluster, for alphazero or your own trainer.
         progress: Show progress.
         callback: Called at each grading with its figures and the policy as an agent, to log them
             elsewhere. If it returns a dictionary of numbers, they are added to the figures.

@@ -82,6 +82,7 @@ class PPOConfig(NetworkConfig):
         "optimizer": "adam"
     }
     naming_agents: ClassVar[tuple[str, ...]] = ("opponents",)
+    shares_out: ClassVar[bool] = False
 
     opponents: tuple[str, ...] = setting(
         ("random", *(f"minimax:depth={depth}" for depth in (2, 4, 4, 4, 4, 4, 4, 4, 6))),
@@ -163,6 +164,7 @@ class TDConfig(RunConfig):
 
     trainer: ClassVar[str] = "td"
     default_budget: ClassVar[dict[str, float]] = {"steps": 12_000_000}
+    shares_out: ClassVar[bool] = False
 
     device: str = setting("auto", "Look-up tables are always trained on the CPU.")
     evaluations: int = setting(10, "How often in the run the policy is graded.", 1, 10_000)

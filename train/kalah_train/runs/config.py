@@ -78,6 +78,8 @@ class RunConfig:
     """The budget if neither `minutes` nor `steps` is given."""
     former_defaults: ClassVar[dict[str, Any]] = {}
     """For settings added later: what a stored run that lacks them was trained with."""
+    shares_out: ClassVar[bool] = True
+    """Whether the trainer may call `share_out`. If not, `ray` is refused."""
     naming_agents: ClassVar[tuple[str, ...]] = ()
     """The settings that list agent strings, which may name modules to import."""
     adjustable: ClassVar[tuple[str, ...]] = (
@@ -205,9 +207,13 @@ Config = TypeVar("Config", bound=RunConfig)
 
 
 def stored_config(kind: type[Config], where: object, stored: Row) -> Config:
-    """The config that `where` has `stored`, with what it had for the settings added since."""
+    """The config that `where` has `stored`.
+
+    A setting that was added since has its former default, and one that has gone is left out.
+    """
+    names = {field.name for field in dataclasses.fields(kind)}
     try:
-        return kind.of(kind.former_defaults | stored)
+        return kind(**{k: v for k, v in (kind.former_defaults | stored).items() if k in names})
     except (ValueError, TypeError) as error:
         raise ValueError(f"{where}: {error}") from None
 

@@ -99,11 +99,10 @@ class RunFolder:
 
     def save_config(self) -> None:
         about = read_header(self.path / CONFIG_FILE, RUN_VERSION, ()) if self._is_run else {}
-        about |= {
-            "format_version": RUN_VERSION,
-            "trainer": self._trainer,
-            "config": dataclasses.asdict(self._config),
-        }
+        config = dataclasses.asdict(self._config)
+        if about and about["config"].keys() != config.keys():  # Settings have come or gone.
+            about.setdefault("first_config", about["config"])
+        about |= {"format_version": RUN_VERSION, "trainer": self._trainer, "config": config}
         about.setdefault("command", shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]))
         versions = {name: metadata.version(name) for name in _PACKAGES}
         about.setdefault("versions", {"kalah-env": __version__} | versions)
@@ -157,7 +156,7 @@ class RunFolder:
             raise ValueError(f"{path} is damaged or holds more than tensors and numbers") from None
         check_version(path, state.get("format_version"), RUN_VERSION)
         for key, trained in state.get("config", {}).items():
-            now = getattr(self._config, key, None)
+            now = getattr(self._config, key, trained)
             if now != trained and key not in self._config.adjustable:
                 raise ValueError(
                     f"{self.path / CONFIG_FILE} has {key}={now}, but the run was trained with "

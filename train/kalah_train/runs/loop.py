@@ -97,6 +97,8 @@ def run_training(
 
     Unless `unchanged`, resuming checks the user's code. A study does that for all of its runs.
     """
+    if ray is not None and not config.shares_out:
+        raise ValueError(f"{kind.name} shares out no work; leave out ray")
     origin = Origin(kind)
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
@@ -140,11 +142,14 @@ class _Loop:
             except (RuntimeError, KeyError, IndexError, ValueError) as error:
                 raise ValueError(
                     f"the checkpoint in {folder.path} does not fit its {CONFIG_FILE}, or the "
-                    f"trainer has changed: {type(error).__name__}: {error}"
+                    f"trainer has changed: {type(error).__name__}: {error}. The folder is as it "
+                    f"was, and still plays. To go on from its weights, resume it with the code and "
+                    f"the versions that {CONFIG_FILE} names"
                 ) from error
             if self.steps and not self.is_finished():
                 self.check_method(state, unchanged)
-        folder.begin(self.steps, self.watching.keep_checkpoints)
+        if not self.is_finished():
+            folder.begin(self.steps, self.watching.keep_checkpoints)
         self.validation = Validation(self.config.rules, progress=self.watching.progress)
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         self.bar = stack.enter_context(

@@ -21,7 +21,7 @@ from kalah_agents.models.network import Network
 from kalah_agents.models.weights import Weights
 from kalah_agents.players.puct import SearchSettings
 from kalah_env.usage import Usage, count_simulated, count_sowings, counting
-from kalah_train.runs.config import RunConfig
+from kalah_train.runs.config import RunConfig, stored_config
 from kalah_train.runs.state import Restorer
 
 _may_take_a_gpu = ContextVar("may take a GPU", default=True)
@@ -178,7 +178,7 @@ class Trainer(ABC):
     @classmethod
     def blank_policy(cls, settings: dict[str, Any]) -> Any:
         """An untrained policy on the CPU, for stored weights to be loaded into."""
-        config = cls.Config.of(cls.Config.former_defaults | settings | {"device": "cpu"})
+        config = stored_config(cls.Config, cls.name, settings | {"device": "cpu"})
         with seeded_generators(global_seed(config.seed)):
             return cls(config).policy()
 
