@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.models.ntuple import UNIT, Tables, table_value
+from kalah_agents.solver.shallow import first_in_rank, ranks_by_gain
 from kalah_env.engine.batch import OTHER, OWN, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
@@ -23,11 +24,10 @@ DEEPEST = 100
 
 # The search's state is one array, to keep calls cheap: these fields, then a transposition table
 # whose slots hold two rows and what was found about them.
-NODES_LEFT, SELECTIVE, BEST_PIT, DEPTH_DONE = range(4)
-_FIELDS, _SLOT, _SLOTS = 4, 3, 1 << 17
+NODES_LEFT, SELECTIVE, BEST_PIT, DEPTH_DONE, VALUE, _SLOT_MASK = range(6)
+_FIELDS, _SLOT = 6, 3
 
 _RANK_OF_ZERO, _RANK_STEP = 128, UNIT // 2
-_EXTRA_TURN_RANK = 240
 _RANK_BY_VALUE_FROM = 4  # Nearer the leaves, looking up every move costs more than it saves.
 
 # The selective search's constants, tuned on the validation set.
@@ -35,10 +35,10 @@ _RANKS_PER_REDUCTION, _MAX_REDUCTION = 4, 6
 _FUTILITY_DEPTH = 8
 
 
-def new_state(selective: bool) -> Ints:
+def new_state(selective: bool, slot_bits: int = 17) -> Ints:
     """The state of one search, for one network and one thread at a time."""
-    state = np.zeros(_FIELDS + _SLOT * _SLOTS, np.int64)
-    state[SELECTIVE] = selective
+    state = np.zeros(_FIELDS + (_SLOT << slot_bits), np.int64)
+    state[SELECTIVE], state[_SLOT_MASK] = selective, (1 << slot_bits) - 1
     return state
 
 
@@ -54,23 +54,12 @@ def move_value(rules: PackedRules, tables: Tables, own: int, other: int, pit: in
 def best_move_value(rules: PackedRules, tables: Tables, own: int, other: int, beta: int) -> int:
     """The highest `move_value`, or the first that reaches `beta`."""
     best = -INFINITY
-    ranks = _ranks_by_gain(rules, own, other)
+    ranks = ranks_by_gain(rules, own, other)
     while ranks and best < beta:
-        pit = _first_in_rank(rules, ranks)
+        pit = first_in_rank(rules, ranks)
         ranks &= ~(255 << 8 * pit)
         best = max(best, move_value(rules, tables, own, other, pit))
     return best
-
-
-@inline
-def _ranks_by_gain(rules: PackedRules, own: int, other: int) -> int:
-    """A row that ranks the moves: extra turns, then large gains. Empty pits get 0."""
-    ranks = 0
-    for pit in range(rules[PITS]):
-        _, _, gain, _, again = move(rules, own, other, pit)
-        rank = _EXTRA_TURN_RANK if again else 1 + min(gain, 125)
-        ranks |= (rank if seeds_in(own, pit) else 0) << 8 * pit
-    return ranks
 
 
 @inline
@@ -86,14 +75,6 @@ def _ranks_by_value(rules: PackedRules, tables: Tables, own: int, other: int) ->
         if seeds_in(own, pit):
             ranks |= _rank_of(move_value(rules, tables, own, other, pit)) << 8 * pit
     return ranks
-
-
-@inline
-def _first_in_rank(rules: PackedRules, ranks: int) -> int:
-    best = 0
-    for pit in range(rules[PITS]):
-        best = max(best, seeds_in(ranks, pit) << 3 | pit)
-    return best & 7
 
 
 @inline
@@ -147,7 +128,7 @@ def _search(
     if depth == 1 and not is_root:
         return best_move_value(rules, tables, own, other, beta)
 
-    slot = _FIELDS + _SLOT * (mix(own, other) >> 32 & _SLOTS - 1)
+    slot = _FIELDS + _SLOT * (mix(own, other) >> 32 & state[_SLOT_MASK])
     hint, low, high = _recall(state, slot, own, other, depth)
     if is_root:
         hint = state[BEST_PIT]
@@ -162,10 +143,10 @@ def _search(
             if selective or depth >= _RANK_BY_VALUE_FROM:
                 ranks = _ranks_by_value(rules, tables, own, other) & ~hinted
             else:
-                ranks = _ranks_by_gain(rules, own, other) & ~hinted
+                ranks = ranks_by_gain(rules, own, other) & ~hinted
             is_ranked = True
             continue
-        pit = _first_in_rank(rules, ranks)
+        pit = first_in_rank(rules, ranks)
         rank = seeds_in(ranks, pit)
         ranks &= ~(255 << 8 * pit)
         # Of equal moves at the root the last pit wins, in whatever order they are tried.
@@ -277,7 +258,7 @@ def deepen(
     """Go on with iterative deepening from `state[DEPTH_DONE]`, for this many nodes."""
     state[NODES_LEFT] = nodes
     while state[DEPTH_DONE] < DEEPEST:
-        search_root(rules, tables, state, own, other, state[DEPTH_DONE] + 1)
+        value = search_root(rules, tables, state, own, other, state[DEPTH_DONE] + 1)
         if state[NODES_LEFT] < 0:
             break
-        state[DEPTH_DONE] += 1
+        state[DEPTH_DONE], state[VALUE] = state[DEPTH_DONE] + 1, value

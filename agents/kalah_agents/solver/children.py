@@ -1,4 +1,4 @@
-"""Listing, valuing and ordering a node's children: what exact and timed search share."""
+"""Listing and ordering the children of a node of the exact search."""
 
 import functools
 from typing import Any, NamedTuple
@@ -18,8 +18,8 @@ from kalah_env.rules import MAX_PITS
 UNIT = 64
 
 
-class _Weights(NamedTuple):
-    """What each feature of a row is worth to its owner."""
+class Weights(NamedTuple):
+    """What each feature of a row is worth to its owner, in `UNIT`s."""
 
     seeds: int
     moves: int
@@ -28,43 +28,43 @@ class _Weights(NamedTuple):
     spill: int  # Seeds that would be sown into the other row.
     steps: int  # That seeds can take without leaving the row.
 
+    def by_pit(self, pits: int) -> Ints:
+        """The terms of all features but the best capture, by pit and the seeds in it."""
+        pit, seeds = np.ogrid[:MAX_PITS, :_COUNTS]
+        last = pit + seeds
+        return np.asarray(
+            self.seeds * seeds
+            + self.moves * (seeds > 0)
+            + self.extra_turns * (last == pits) * (seeds > 0)
+            + self.spill * np.maximum(last - pits, 0) * (seeds > 0)
+            + self.steps * seeds * (pits - 1 - pit) * (last < pits)
+        )
 
-# For the mover's row, then the other. A least-squares fit to the exact values that follow the moves
-# of the validation set.
-_VALUE = _Weights(6, 85, 257, 56, 8, 24), _Weights(-13, 76, 121, 28, 22, 25)
-_TEMPO = -176
+
+# For the mover's row, then the other.
 # Tuned for the fewest nodes in solving Kalah(6,4) positions after random openings.
-_ORDER = _Weights(15, 69, 24, 0, -1, 0), _Weights(-22, 12, 31, 16, 6, 4)
+_ORDER = Weights(15, 69, 24, 0, -1, 0), Weights(-22, 12, 31, 16, 6, 4)
 
 _COUNTS = 256
 _NO_CAPTURE = 63
 
 
 @functools.cache
-def pit_scores(pits: int) -> Ints:
-    """The estimates' terms by (row of weights, pit, seeds in it), flat.
+def _pit_scores(pits: int) -> Ints:
+    """The terms of `_ORDER` by (row, pit, seeds in it), flat.
 
     A term holds its score above 16 bits, and below them the bit where its last seed lands.
     """
     pit, seeds = np.ogrid[:MAX_PITS, :_COUNTS]
-    last = pit + seeds
-    landing = last % (2 * pits + 1)
+    landing = (pit + seeds) % (2 * pits + 1)
     may_capture = (seeds > 0) & (seeds <= 2 * pits + 1) & (landing < pits)
-    scores = [
-        weights.seeds * seeds
-        + weights.moves * (seeds > 0)
-        + weights.extra_turns * (last == pits) * (seeds > 0)
-        + weights.spill * np.maximum(last - pits, 0) * (seeds > 0)
-        + weights.steps * seeds * (pits - 1 - pit) * (last < pits)
-        for weights in _VALUE + _ORDER
-    ]
-    terms = np.array(scores, np.int64) << 16 | np.where(may_capture, 8 * landing, _NO_CAPTURE)
-    return np.ravel(terms)
+    scores = np.array([weights.by_pit(pits) for weights in _ORDER], np.int64)
+    return np.ravel(scores << 16 | np.where(may_capture, 8 * landing, _NO_CAPTURE))
 
 
 @inline
 def _row_score(
-    rules: PackedRules, scores: Ints, kind: int, capture_weight: int, own: int, other: int
+    rules: PackedRules, scores: Ints, side: int, capture_weight: int, own: int, other: int
 ) -> int:
     pits, _, ones, _ = rules
     facing = reversed_bytes(other) >> 8 * (MAX_PITS - pits)
@@ -72,24 +72,10 @@ def _row_score(
     total = best_capture = 0
     for pit in range(MAX_PITS):
         if pit < 6 or pits > 6:  # Empty pits add nothing, and this bound lets the loop unroll.
-            term = scores[np.uint64((kind * MAX_PITS + pit) * _COUNTS + seeds_in(own, pit))]
+            term = scores[np.uint64((side * MAX_PITS + pit) * _COUNTS + seeds_in(own, pit))]
             total += term
             best_capture = max(best_capture, (prizes >> (term & 63)) & 255)
     return (total >> 16) + capture_weight * best_capture
-
-
-@inline
-def estimated_value(rules: PackedRules, scores: Ints, own: int, other: int) -> int:
-    """The net seeds that the mover has still to gain."""
-    mover = _row_score(rules, scores, 0, _VALUE[0].best_capture, own, other)
-    return mover + _TEMPO - _row_score(rules, scores, 1, _VALUE[1].best_capture, other, own)
-
-
-@inline
-def order_score(rules: PackedRules, scores: Ints, own: int, other: int) -> int:
-    """How cheaply a good result for the mover is likely to be proven."""
-    mover = _row_score(rules, scores, 2, _ORDER[0].best_capture, own, other)
-    return mover - _row_score(rules, scores, 3, _ORDER[1].best_capture, other, own)
 
 
 class Tables(NamedTuple):
@@ -119,7 +105,7 @@ _EXTRA_TURN, _EXTRA_TURN_PER_PIT, _PER_PIT = 371, 90, 12
 def new_tables(rules: Rules, endgame_seeds: int, shares: Shares, transpositions: Ints) -> Tables:
     """Put an endgame table and a transposition table together with an empty stack."""
     layout, work = table_layout(rules.pits, endgame_seeds), np.zeros(_FRAMES * FRAME, np.int64)
-    return Tables(layout, shares, transpositions, work, pit_scores(rules.pits), endgame_seeds)
+    return Tables(layout, shares, transpositions, work, _pit_scores(rules.pits), endgame_seeds)
 
 
 @inline
@@ -185,7 +171,9 @@ def endgame_share(tables: Tables, child: int) -> int:
 def priority(rules: PackedRules, tables: Tables, child: int) -> int:
     """How early to try a child. Always positive, so that 0 can mark one as done."""
     work, pit = tables.work, pit_of(child)
-    score = order_score(rules, tables.scores, work[at(child, ROW)], work[at(child, OTHER_ROW)])
+    row, other_row = work[at(child, ROW)], work[at(child, OTHER_ROW)]
+    score = _row_score(rules, tables.scores, 0, _ORDER[0].best_capture, row, other_row)
+    score -= _row_score(rules, tables.scores, 1, _ORDER[1].best_capture, other_row, row)
     with_extra_turn = score + _EXTRA_TURN + _EXTRA_TURN_PER_PIT * pit
     outlook = pick(work[at(child, AGAIN)], with_extra_turn, _PER_PIT * pit - score)
     return int((1 << 20) + UNIT * work[at(child, GAIN)] + outlook)

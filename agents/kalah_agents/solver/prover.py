@@ -39,11 +39,11 @@ class Prover:
     def __init__(
         self, rules: Rules, endgame_seeds: int, shares: Shares, size_bytes: int, threads: int = 1
     ) -> None:
-        self._rules = rules.packed
+        self._rules, self.endgame_seeds = rules.packed, endgame_seeds
         self._reserve = new_transpositions(size_bytes)
         in_use = self._reserve[:_FIRST_TABLE_WORDS]
         self._threads = [new_tables(rules, endgame_seeds, shares, in_use) for _ in range(threads)]
-        self._learnt = _learnt_tables(rules.pits)
+        self._learnt = learnt_tables(rules.pits)
         self._busy = np.zeros(BUSY_SLOTS, np.int64)
 
     @property
@@ -122,7 +122,7 @@ class Prover:
 
 
 @functools.cache
-def _learnt_tables(pits: int) -> ntuple.Tables:
+def learnt_tables(pits: int) -> ntuple.Tables:
     """The shipped n-tuple network's tables, which also serve other seeds and capture rules."""
     network = ntuple.pretrained_tables()
     shares, entries = network.tables
