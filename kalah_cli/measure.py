@@ -1,7 +1,6 @@
 """The commands that measure an agent: eval, match, compare, exploit, certify and verify."""
 
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, cast
 
@@ -9,8 +8,7 @@ from cyclopts import Parameter
 
 import kalah_agents
 from kalah_agents.loading.spec import make_agent
-from kalah_agents.measure import comparison
-from kalah_agents.reporting.tables import RESULT_VERSION
+from kalah_agents.reporting.tables import RESULT_VERSION, plain
 from kalah_agents.suites.suite import Split
 from kalah_cli import options
 from kalah_cli.options import NO_RULES, AllowPickle, Json, Result, RulesFlags, Seed, check_output
@@ -120,8 +118,8 @@ def compare(
     solved = kalah_agents.Suite.load(suite) if suite else None
     one, other = (make_agent(spec, allow_pickle=allow_pickle) for spec in (first, second))
     played = rules.over(solved.rules if solved else one.rules or other.rules)
-    return comparison.compare(
-        one, other, seed, rules=played, split=split, suite=solved, positions=positions
+    return kalah_agents.compare(
+        one, other, seed, rules=played, split=cast(Split, split), suite=solved, positions=positions
     )
 
 
@@ -231,17 +229,9 @@ class _Verified(NamedTuple):
     positions: int
 
     def to_dict(self) -> dict[str, Any]:
-        start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal
-        return {
-            "format_version": RESULT_VERSION,
-            "holds": True,
-            "agent": self.strategy.agent,
-            "rules": asdict(start.rules),
-            "start": str(start),
-            "seat": seat,
-            "goal": goal,
-            "positions": self.positions,
-        }
+        claim = {name: getattr(self.strategy, name) for name in ("agent", "start", "seat", "goal")}
+        claim |= {"rules": self.strategy.start.rules, "positions": self.positions}
+        return {"format_version": RESULT_VERSION, "holds": True, **plain(claim)}
 
     def __str__(self) -> str:
         start, seat, goal = self.strategy.start, self.strategy.seat, self.strategy.goal

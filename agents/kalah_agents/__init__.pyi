@@ -2,9 +2,8 @@ from .loading.imports import UntrustedFileError
 from .loading.spec import make_agent
 from .matches import LADDER, MatchResult, Tally, play_match
 from .measure.analysis import Analysis, MoveAnalysis, analyze
-from .measure.calibration import Calibration
 from .measure.comparison import Comparison, Difference, compare
-from .measure.grades import Grade, Mistake
+from .measure.grades import Calibration, Grade, Mistake
 from .measure.monitoring import Grader
 from .measure.plots import plot_game, plot_report_card
 from .measure.report_card import ReportCard, evaluate
@@ -22,8 +21,8 @@ from .players.table_agent import TableAgent
 from .players.tree_search import TreeSearch
 from .reporting.plots import plot_learning_curves, read_metrics
 from .reporting.tables import Table
-from .solver.solution import Bounds, Solution
-from .solver.solver import Solver
+from .solver.prover import Bounds
+from .solver.solver import Solution, Solver
 from .statistics import Estimate
 from .suites.dataset import Dataset
 from .suites.labelling import make_dataset
@@ -32,12 +31,11 @@ from .suites.suite import SolvedPositions, Suite
 from .tournament.report import plot_standings
 from .tournament.round_robin import run_tournament
 from .tournament.standings import Standing, Standings, load_tournament
-from .worst_case.certificate import Proof, certify
+from .worst_case.certificate import Held, HoldRate, Proof, certify, hold_rate
 from .worst_case.exact import Weakness
 from .worst_case.exploit import Exploit, exploit
 from .worst_case.exploitability import Exploitability, exploitability
 from .worst_case.graph import GameGraph
-from .worst_case.holding import Held, HoldRate, hold_rate
 from .worst_case.strategy import Strategy
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from kalah_agents.loading.spec import AgentLike, BuiltIn, make_agent
 from kalah_agents.players.agent import Agent
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, plain
 from kalah_agents.statistics import Estimate, evidence_units, paired_score
 from kalah_agents.suites.suite import suite_for
 from kalah_env import Board, GameRecord, Positions, Rules
@@ -203,23 +203,13 @@ class MatchResult(Tabular):
         return GameRecord(self.moves[game], self.openings[game // 2], *names)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {
-            "format_version": RESULT_VERSION,
-            "agent": self.agent,
-            "opponent": self.opponent,
-            "rules": asdict(self.openings.rules),
-            "seed": self.seed,
-            "games": self.games,
-            "score": self.score,
-            "interval": list(self.interval),
-            **self.tally()._asdict(),
-            "as_south": self.tally(0)._asdict(),
-            "as_north": self.tally(1)._asdict(),
-            "mean_margin": float(self.margins.mean()),
-            "distinct_games": self.distinct_games,
-            "distinct_openings": self.distinct_openings,
-        }
+        """The figures, without the games. It is what `--json` prints."""
+        names = "agent", "opponent", "seed", "games", "score", "interval", *Tally._fields
+        names += "distinct_games", "distinct_openings"
+        figures = {name: getattr(self, name) for name in names}
+        figures |= {"as_south": self.tally(0), "as_north": self.tally(1)}
+        figures |= {"rules": self.openings.rules, "mean_margin": self.margins.mean()}
+        return {"format_version": RESULT_VERSION, **plain(figures)}
 
     def row(self) -> tuple[object, ...]:
         """Its cells in a table of matches, under `MATCH_COLUMNS`."""

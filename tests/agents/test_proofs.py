@@ -8,8 +8,7 @@ import pytest
 
 from kalah_agents import Suite, exploit, make_agent
 from kalah_agents.suites.suite import SolvedPositions
-from kalah_agents.worst_case.certificate import certify
-from kalah_agents.worst_case.holding import early_starts, hold_rate
+from kalah_agents.worst_case.certificate import certify, early_starts, hold_rate
 from kalah_agents.worst_case.strategy import Strategy
 from kalah_env import Board, Positions, Rules
 from tests import reference

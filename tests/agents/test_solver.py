@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from kalah_agents import Solver, Suite, make_agent, play_match
 from kalah_agents.players.perfect import make_book, shipped_book, shipped_value, value_bounds
-from kalah_agents.solver import deepening, prover, storage, transpositions
+from kalah_agents.solver import deepening, endgame, prover, transpositions
 from kalah_agents.solver.children import NODES
 from kalah_agents.solver.watch import SearchStoppedError, watched
 from kalah_env import Board, Positions, Rules
@@ -207,14 +207,14 @@ def test_a_table_build_is_watched_and_can_be_stopped(tmp_path, monkeypatch, caps
     monkeypatch.setenv("KALAH_CACHE", str(tmp_path))
     stop, fractions = threading.Event(), []
     with watched(stop, lambda *_: stop.set()), pytest.raises(SearchStoppedError):
-        storage.load_table(Rules(4), 8)
+        endgame.load_table(Rules(4), 8)
     assert not list(tmp_path.glob("*.bin"))
     lock = tmp_path / "endgame-v1-4-empty-8.lock"
     with FileLock(lock), watched(stop, print), pytest.raises(SearchStoppedError):
-        storage.load_table(Rules(4), 8)
+        endgame.load_table(Rules(4), 8)
     assert "Waiting" in capsys.readouterr().out
     with watched(threading.Event(), lambda _, fraction: fractions.append(fraction)):
-        storage.load_table(Rules(4), 8)
+        endgame.load_table(Rules(4), 8)
     assert fractions == sorted(fractions)
     assert fractions[0] < 0.1 < fractions[-1] == 1
 
@@ -222,26 +222,26 @@ def test_a_table_build_is_watched_and_can_be_stopped(tmp_path, monkeypatch, caps
 @pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:99] + b"\x3f" + b[100:]])
 def test_a_damaged_table_is_rebuilt(damage, tmp_path, monkeypatch):
     monkeypatch.setenv("KALAH_CACHE", str(tmp_path))
-    storage.load_table(Rules(4), 8)
+    endgame.load_table(Rules(4), 8)
     (path,) = tmp_path.glob("*.bin")
     whole = path.read_bytes()
     path.write_bytes(damage(whole))
     with pytest.warns(UserWarning, match="damaged"):
-        storage.load_table(Rules(4), 8)
+        endgame.load_table(Rules(4), 8)
     assert path.read_bytes() == whole
 
 
 def test_concurrent_processes_build_the_table_once(python, tmp_path):
     code = """
 import multiprocessing
-from kalah_agents.solver import storage
+from kalah_agents.solver import endgame
 from kalah_env import Rules
 
-build, builds = storage._build, []
-storage._build = lambda *args: builds.append(1) or build(*args)
+build, builds = endgame._build, []
+endgame._build = lambda *args: builds.append(1) or build(*args)
 
 def load(_):
-    return int(storage.load_table(Rules(), 12).sum()), len(builds)
+    return int(endgame.load_table(Rules(), 12).sum()), len(builds)
 
 with multiprocessing.get_context("fork").Pool(3, maxtasksperchild=1) as pool:
     sums, counts = zip(*pool.map(load, range(3), 1))

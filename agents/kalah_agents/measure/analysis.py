@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kalah_agents.players.perfect import shared_solver
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.solver.solver import Solver
 from kalah_env import Board, GameRecord
 from kalah_env.progress import progress_bar
@@ -45,6 +45,11 @@ class MoveAnalysis(NamedTuple):
         """Whether it threw away a win or a draw."""
         return _result(self.best_margin) != _result(self.played_margin)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The fields and both properties, for JSON."""
+        figures = {"cost": self.cost, "changes_result": self.changes_result}
+        return self._asdict() | figures | {"board": str(self.board)}
+
 
 def _change(move: MoveAnalysis) -> str:
     if not move.changes_result:
@@ -65,20 +70,6 @@ class Analysis(Tabular):
     record: GameRecord
     moves: tuple[MoveAnalysis, ...]
     south_values: tuple[int, ...]
-
-    def to_dict(self) -> dict[str, Any]:
-        """The analysis as `kalah analyze --json` prints it."""
-        moves = [
-            move._asdict()
-            | {"board": str(move.board), "cost": move.cost, "changes_result": move.changes_result}
-            for move in self.moves
-        ]
-        return {
-            "format_version": RESULT_VERSION,
-            "record": str(self.record),
-            "moves": moves,
-            "south_values": list(self.south_values),
-        }
 
     def sections(self) -> list[Table | str]:
         """The table and the sentence that it prints as."""

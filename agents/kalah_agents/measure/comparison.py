@@ -1,16 +1,16 @@
 """Two agents on the same solved positions."""
 
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import rules_of
 from kalah_agents.measure.grades import Answers, Grade, examine
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, counted
+from kalah_agents.reporting.tables import Table, Tabular, counted
 from kalah_agents.statistics import Estimate, paired_difference, shown
-from kalah_agents.suites.suite import Suite, split_name, suite_and_rules, suite_for
+from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Board, Rules
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
@@ -58,21 +58,8 @@ class Comparison(Tabular):
     split: str
     grades: tuple[Grade, Grade]
     differences: dict[str, Estimate | None]
-    better: tuple[Difference, ...] = ()
-    worse: tuple[Difference, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {
-            "format_version": RESULT_VERSION,
-            "agents": list(self.agents),
-            "rules": asdict(self.rules),
-            "split": self.split,
-            "grades": [grade.to_dict() for grade in self.grades],
-            "differences": {name: d and d.to_dict() for name, d in self.differences.items()},
-            "better": [each._asdict() | {"board": str(each.board)} for each in self.better],
-            "worse": [each._asdict() | {"board": str(each.board)} for each in self.worse],
-        }
+    better: tuple[Difference, ...]
+    worse: tuple[Difference, ...]
 
     def sections(self) -> list[Table | str]:
         """The table, what it says of blunders in words, and the largest differences."""
@@ -111,7 +98,7 @@ def compare(
     seed: int = 0,
     *,
     rules: Rules | None = None,
-    split: str = "test",
+    split: Split = "test",
     suite: Suite | PathLike | None = None,
     positions: int | None = None,
     progress: bool = True,
@@ -141,14 +128,21 @@ def compare(
     rules = rules_of(rules, one, other)
     if (suite := suite_for(rules, suite)) is None:
         raise ValueError(f"no solved positions ship for {rules}; `kalah suite` makes some")
-    ours, theirs = (examine(a, getattr(suite, split)[:count], progress) for a in (one, other))
+    solved = suite.split(split)[:count]
+    ours, theirs = examine(one, solved, progress), examine(other, solved, progress)
     differences = {
         measure: paired_difference(samples, theirs.samples()[measure])
         for measure, samples in ours.samples().items()
     }
-    grades = ours.grade(), theirs.grade()
-    lists = _differences(ours, theirs, 1), _differences(ours, theirs, -1)
-    return Comparison((one.name, other.name), rules, split, grades, differences, *lists)
+    return Comparison(
+        agents=(one.name, other.name),
+        rules=rules,
+        split=split,
+        grades=(ours.grade(), theirs.grade()),
+        differences=differences,
+        better=_differences(ours, theirs, 1),
+        worse=_differences(ours, theirs, -1),
+    )
 
 
 def _differences(first: Answers, second: Answers, sign: int) -> tuple[Difference, ...]:

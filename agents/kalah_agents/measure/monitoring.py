@@ -16,8 +16,8 @@ from kalah_agents.measure.grades import examine
 from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.players.networks import ModelAgent, SamplingAgent
 from kalah_agents.reporting.plots import METRICS_FILE, read_metrics
+from kalah_agents.solver.endgame import table_seeds_within
 from kalah_agents.solver.solver import Solver
-from kalah_agents.solver.storage import table_seeds_within
 from kalah_agents.suites.sampling import sample_boards
 from kalah_agents.suites.suite import SolvedPositions, Suite, suite_and_rules, suite_for
 from kalah_agents.worst_case.exact import OPENING_SOWINGS, WorstCase
@@ -28,6 +28,16 @@ from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike, write_atomically
 from kalah_env.progress import progress_bar
 
+Metrics = dict[str, float]
+
+LADDER_GAMES = 400
+_LADDER_SOWINGS = 5
+_SEED = 20_000_003
+# Without a suite, validation is limited to what solves in a few seconds.
+_POSITIONS = 500
+_TABLE_BYTES = 4 << 20
+_SEEDS_BEYOND_TABLE = 12
+_MOST_IN_PLAY = 40
 _ALWAYS_MEASURED = 1_000_000  # Up to this `size_of`, exploitability costs less than the ladder.
 _GRAPH_SECONDS_PER_SIZE = 3e-7
 _SHARE_OF_TIME = 1 / 6
@@ -48,7 +58,7 @@ class Exploitabilities:
         self._started, self._spent = time.process_time(), 0.0
         self._next_cost = _GRAPH_SECONDS_PER_SIZE * size_of(rules)
 
-    def measure(self, agent: Agent) -> dict[str, float]:
+    def measure(self, agent: Agent) -> Metrics:
         """`exploitability` and, for a model with logits, `sampled_exploitability`; or nothing."""
         if not self._is_due(agent) or agent._remembers:
             return {}
@@ -80,7 +90,7 @@ class Exploitabilities:
         return self._spent + self._next_cost <= allowed
 
 
-def _exploitabilities(graph: GameGraph, agent: Agent) -> dict[str, float]:
+def _exploitabilities(graph: GameGraph, agent: Agent) -> Metrics:
     """Sampling leads wherever the best moves do, so one set of answers serves both figures."""
     asked = SamplingAgent(agent, 1.0) if isinstance(agent, ModelAgent) else agent
     worst = WorstCase(graph, Policy(asked), OPENING_SOWINGS, "outcome")
@@ -95,18 +105,6 @@ def checked_spacing(every: int | None) -> int | None:
     return None if every is None else whole_number("exploitability_every", every, 0, MAX_SEED)
 
 
-Metrics = dict[str, float]
-
-LADDER_GAMES = 400
-_OPENING_SOWINGS = 5
-_SEED = 20_000_003
-# Without a suite, validation is limited to what solves in a few seconds.
-_POSITIONS = 500
-_TABLE_BYTES = 4 << 20
-_SEEDS_BEYOND_TABLE = 12
-_MOST_IN_PLAY = 40
-
-
 class Validation:
     """The same positions and games each time, so that a curve shows the agent alone."""
 
@@ -117,7 +115,7 @@ class Validation:
         games: int = LADDER_GAMES,
         progress: bool = True,
     ) -> None:
-        self.rules, self._ladder = rules, Ladder(games, _OPENING_SOWINGS, _SEED)
+        self.rules, self._ladder = rules, Ladder(games, _LADDER_SOWINGS, _SEED)
         if suite := suite_for(rules, suite):
             self._solved: SolvedPositions | None = suite.validation
         else:

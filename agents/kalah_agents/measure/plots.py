@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kalah_agents.measure.analysis import Analysis
-from kalah_agents.measure.calibration import Calibration
+from kalah_agents.measure.grades import Calibration
 from kalah_agents.measure.report_card import ReportCard
 from kalah_agents.reporting.plots import Intervals, draw_intervals, label, new_figure
 

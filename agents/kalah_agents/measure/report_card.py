@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kalah_agents.loading.spec import AgentLike, make_agent
@@ -15,17 +15,23 @@ from kalah_agents.matches import (
     play_match,
     rules_of,
 )
-from kalah_agents.measure.calibration import Calibration, calibration_of
-from kalah_agents.measure.grades import Answers, Grade, Mistake, examine
+from kalah_agents.measure.grades import (
+    Answers,
+    Calibration,
+    Grade,
+    Mistake,
+    calibration_of,
+    examine,
+)
 from kalah_agents.models.model import VALUE_KINDS, ValueKind
-from kalah_agents.players.agent import Agent
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
+from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.statistics import shown
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
-from kalah_agents.worst_case.exploitability import Exploitability, exploitability
+from kalah_agents.worst_case.certificate import HoldRate, hold_rate
+from kalah_agents.worst_case.exploitability import Exploitability
+from kalah_agents.worst_case.exploitability import exploitability as exploitability_of
 from kalah_agents.worst_case.graph import is_small
-from kalah_agents.worst_case.holding import HoldRate, hold_rate
 from kalah_env import Rules
 from kalah_env.checks import one_of, whole_number
 from kalah_env.files import PathLike
@@ -75,25 +81,6 @@ class ReportCard(Tabular):
             columns |= {"value": self.calibration.predicted, "exact_value": self.calibration.exact}
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {
-            "format_version": RESULT_VERSION,
-            "agent": self.agent,
-            "rules": asdict(self.rules),
-            "split": self.split,
-            "ladder": {name: match.to_dict() for name, match in self.ladder.items()},
-            "overall": self.overall and self.overall.to_dict(),
-            "by_stage": {name: grade.to_dict() for name, grade in self.by_stage.items()},
-            "by_kind": {name: grade.to_dict() for name, grade in self.by_kind.items()},
-            "mistakes": [each._asdict() | {"board": str(each.board)} for each in self.mistakes],
-            "hold": self.hold and self.hold.to_dict(),
-            "by_closeness": {name: grade.to_dict() for name, grade in self.by_closeness.items()},
-            "calibration": self.calibration and self.calibration.to_dict(),
-            "exploitability": self.exploitability and self.exploitability.to_dict(),
-            "remarks": list(self.remarks),
-        }
 
     def sections(self) -> list[Table | str]:
         """The tables and remarks that it prints as."""
@@ -187,7 +174,7 @@ def evaluate(
             player, rung, games, seed, rules=rules, openings=starts, progress=progress
         )
         matches[name] = replace(match, opponent=name)
-    card = ReportCard(player.name, rules, matches, split=split, hold=held)
+    card = ReportCard(agent=player.name, rules=rules, ladder=matches, split=split, hold=held)
     if answers is not None:
         card = replace(
             card,
@@ -200,18 +187,13 @@ def evaluate(
             _answers=answers,
         )
     if exploitability or (exploitability is None and positions is None and is_small(rules)):
-        return _with_exploitability(card, player, None if exploitability else True, seed, progress)
+        exact = None if exploitability else True
+        try:
+            found = exploitability_of(player, rules, exact=exact, seed=seed, progress=progress)
+            card = replace(card, exploitability=found)
+        except ValueError as error:  # The rest of the card holds for any agent.
+            card = replace(card, remarks=(f"No exploitability: {error}.",))
     return card
-
-
-def _with_exploitability(
-    card: ReportCard, agent: Agent, exact: bool | None, seed: int, progress: bool
-) -> ReportCard:
-    try:
-        found = exploitability(agent, card.rules, exact=exact, seed=seed, progress=progress)
-    except ValueError as error:  # The rest of the card holds for any agent.
-        return replace(card, remarks=(f"No exploitability: {error}.",))
-    return replace(card, exploitability=found)
 
 
 def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:

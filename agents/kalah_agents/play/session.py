@@ -10,7 +10,8 @@ from kalah_agents.play.duel import PERSON, Duel
 from kalah_agents.play.frames import Frame, move_frames, still
 from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.players.perfect import shared_solver
-from kalah_agents.solver.solution import Bounds, Solution
+from kalah_agents.solver.prover import Bounds
+from kalah_agents.solver.solver import Solution
 from kalah_env import Board, GameRecord
 from kalah_env.board import Move
 from kalah_env.pictures.svg import draw_svg

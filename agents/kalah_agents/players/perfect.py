@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from kalah_agents.players.agent import Agent
-from kalah_agents.solver.solution import Bounds
+from kalah_agents.solver.endgame import SOLVER
+from kalah_agents.solver.prover import Bounds
 from kalah_agents.solver.solver import Solver
-from kalah_agents.solver.storage import SOLVER
 from kalah_env import Board, Positions, Rules
 from kalah_env.engine.batch import Ints
 from kalah_env.progress import progress_bar
@@ -45,20 +45,9 @@ def make_book(solver: Solver, sowings: int, progress: bool = True) -> str:
     return json.dumps(book, indent=0) + "\n"
 
 
-def shipped_book(rules: Rules) -> dict[str, int]:
-    """Position text to action; empty for rules that have no book."""
-    moves: dict[str, int] = _shipped(rules).get("moves", {})
-    return moves
-
-
-def shipped_value(board: Board) -> int | None:
-    """The mover's final margin if `board` is the start of a game that has a book."""
-    book = _shipped(board.rules)
-    return book["start_value"] if book and board == Board(board.rules) else None
-
-
 @functools.cache
-def _shipped(rules: Rules) -> dict[str, Any]:
+def shipped_book(rules: Rules) -> dict[str, Any]:
+    """What `make_book` wrote, or nothing for rules that have no book."""
     book = json.loads((_SHIPPED / "book.json").read_text())
     return book if Rules(**book["rules"]) == rules else {}
 
@@ -71,10 +60,9 @@ def shared_solver(rules: Rules) -> Solver:
 
 def value_bounds(board: Board, seconds: float) -> Bounds:
     """The mover's final margin in `board`: from the book, or what is proven in `seconds`."""
-    known = shipped_value(board)
-    if known is None:
-        return shared_solver(board.rules).bounds(board, seconds)
-    return Bounds(known, known)
+    if (book := shipped_book(board.rules)) and board == Board(board.rules):
+        return Bounds(book["start_value"], book["start_value"])
+    return shared_solver(board.rules).bounds(board, seconds)
 
 
 class PerfectAgent(Agent):
@@ -88,5 +76,5 @@ class PerfectAgent(Agent):
         return np.array([self._best(board) for board in positions], np.int64)
 
     def _best(self, board: Board) -> int:
-        known = shipped_book(board.rules).get(str(board))
+        known = shipped_book(board.rules).get("moves", {}).get(str(board))
         return shared_solver(board.rules).best_action(board) if known is None else known

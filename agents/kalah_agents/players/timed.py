@@ -9,9 +9,10 @@ from kalah_agents.models import ntuple
 from kalah_agents.players import alphabeta
 from kalah_agents.players.agent import Agent
 from kalah_agents.players.alphabeta import BEST_PIT, DEEPEST, DEPTH_DONE, NODES_LEFT, VALUE
-from kalah_agents.solver import children, storage
+from kalah_agents.solver import children, endgame
 from kalah_agents.solver.prover import (
     Allowance,
+    Bounds,
     Prover,
     in_play,
     learnt_tables,
@@ -19,7 +20,6 @@ from kalah_agents.solver.prover import (
     obvious_bounds,
 )
 from kalah_agents.solver.shallow import first_guesses
-from kalah_agents.solver.solution import Bounds
 from kalah_agents.solver.watch import SearchStoppedError, stop_if_asked
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import whole_number
@@ -51,7 +51,7 @@ class SearchAgent(Agent):
     """
 
     _searches = _ours = True
-    _oracle = storage.SOLVER
+    _oracle = endgame.SOLVER
 
     def __init__(
         self, ms: int | None = None, nodes: int | None = None, seed: int | None = None
@@ -108,8 +108,8 @@ class SearchAgent(Agent):
 
     def _prover_for(self, rules: Rules) -> Prover:
         if rules not in self._provers:
-            seeds, size = storage.table_seeds(rules, None), min(16 * self._nodes, 128 << 20)
-            self._provers[rules] = Prover(rules, seeds, storage.load_table(rules, seeds), size)
+            seeds, size = endgame.table_seeds(rules, None), min(16 * self._nodes, 128 << 20)
+            self._provers[rules] = Prover(rules, seeds, endgame.load_table(rules, seeds), size)
         return self._provers[rules]
 
 

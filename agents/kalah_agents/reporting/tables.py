@@ -125,6 +125,12 @@ class Tabular:
         """Its tables and remarks, in order."""
         raise NotImplementedError
 
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON-ready values, which `--json` prints."""
+        names = getattr(self, "__dataclass_fields__", ())
+        public = {name: getattr(self, name) for name in names if name[0] != "_"}
+        return {"format_version": RESULT_VERSION, **plain(public)}
+
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.sections()))
 

@@ -1,12 +1,14 @@
 """Listing and ordering the children of a node of the exact search."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from kalah_agents.solver.endgame import Shares, table_index, table_layout
-from kalah_agents.solver.intrinsics import lowest_bit, reversed_bytes
 from kalah_agents.solver.transpositions import bucket_of
 from kalah_env import Rules
 from kalah_env.engine.batch import Ints
@@ -60,6 +62,28 @@ def _pit_scores(pits: int) -> Ints:
     may_capture = (seeds > 0) & (seeds <= 2 * pits + 1) & (landing < pits)
     scores = np.array([weights.by_pit(pits) for weights in _ORDER], np.int64)
     return np.ravel(scores << 16 | np.where(may_capture, 8 * landing, _NO_CAPTURE))
+
+
+def _lowest_bit(typing_context: Any, bits: Any) -> Any:
+    """The index of the lowest set bit. There must be one."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, True))
+
+    return types.int64(types.int64), generate
+
+
+def _reversed_bytes(typing_context: Any, word: Any) -> Any:
+    """The eight bytes of `word` in the opposite order."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bswap(args[0])
+
+    return types.int64(types.int64), generate
+
+
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+reversed_bytes: Callable[[int], int] = intrinsic(_reversed_bytes)
 
 
 @inline

@@ -1,24 +1,36 @@
-"""The share of every position with few seeds left: how it is indexed and computed.
+"""The endgame table: the share of every position with few seeds left.
 
-Positions are grouped in blocks by the totals of their two rows. Within a block, a row's rank
-comes from its running totals, so moving seeds towards the store always lowers the rank.
+It is built once per user, and then checked and memory-mapped. Positions are grouped in blocks by
+the totals of their two rows. Within a block, a row's rank comes from its running totals, so moving
+seeds towards the store always lowers the rank.
 """
 
-import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable
+import os
+import warnings
+import weakref
+import zlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
+from filelock import FileLock, Timeout
 from joblib import cpu_count
 from numpy.typing import NDArray
 
+from kalah_agents.solver.watch import Progress
+from kalah_env import Rules
+from kalah_env.checks import whole_number
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Ints
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PackedRules, move, row_total, running_totals, seeds_in
+from kalah_env.files import remove_drafts, replacing
 
 Shares = NDArray[np.uint8]
 
@@ -28,6 +40,14 @@ MAX_TABLE_SEEDS = 63
 _SPAN = MAX_TABLE_SEEDS + 1
 _ROW_COUNTS = 7 * _SPAN
 _BLOCK_STARTS = 8 * _SPAN
+TABLE_VERSION = 1
+MAX_TABLE_BYTES = 16 << 30
+SOLVER = "the solver"
+"""Its name among the oracles that are counted."""
+_DEFAULT_TABLE_BYTES = 256 << 20
+_CHECKSUM_BYTES = 4
+
+_open_tables: weakref.WeakValueDictionary[Path, Shares] = weakref.WeakValueDictionary()
 
 
 def table_size(pits: int, seeds: int) -> int:
@@ -67,7 +87,7 @@ def table_index(layout: Ints, own: int, other: int) -> int:
 
 @kernel
 def look_up_margins(
-    rules: PackedRules, layout: Ints, shares: Shares, table_seeds: int, games: Ints, margins: Ints
+    rules: PackedRules, layout: Ints, shares: Shares, covered: int, games: Ints, margins: Ints
 ) -> None:
     """Set `margins[game, pit]` to the mover's final margin, for each move into the table."""
     for game in range(len(margins)):
@@ -77,7 +97,7 @@ def look_up_margins(
         for pit in range(rules[0]):
             next_own, next_other, gain, loss, again = move(rules, own, other, pit)
             left = seeds - gain - loss
-            if seeds_in(own, pit) and left <= table_seeds:
+            if seeds_in(own, pit) and left <= covered:
                 rest = np.int64(shares[table_index(layout, next_own, next_other)])
                 margins[game, pit] = lead - seeds + 2 * (gain + (rest if again else left - rest))
 
@@ -133,7 +153,116 @@ def build_table(rules: PackedRules, seeds: int, advance: Callable[[int], object]
     with ThreadPoolExecutor(cpu_count()) as pool:
         for total in range(2, seeds + 1):
             blocks: Any = pool.map(functools.partial(fill, total), range(total // 2, 0, -1))
-            with contextlib.closing(blocks):  # So that a stop cancels those not yet begun.
+            with closing(blocks):  # So that a stop cancels those not yet begun.
                 for done in blocks:
                     advance(done)
     return shares
+
+
+def cache_folder() -> Path:
+    """Where the tables are kept: `KALAH_CACHE`, or the user's cache folder."""
+    return Path(os.environ.get("KALAH_CACHE") or platformdirs.user_cache_path("kalah-env"))
+
+
+def table_seeds(rules: Rules, wanted: int | None, max_bytes: int = MAX_TABLE_BYTES) -> int:
+    """How many seeds the table covers. Past half of a game's seeds, searching is cheaper."""
+    if wanted is None and (setting := os.environ.get("KALAH_ENDGAME_SEEDS")):
+        if not setting.isdecimal():
+            raise ValueError(f"KALAH_ENDGAME_SEEDS must be a whole number, not {setting!r}")
+        wanted = min(int(setting), table_seeds_within(rules, max_bytes))
+    if wanted is None:
+        return table_seeds_within(rules, min(max_bytes, _DEFAULT_TABLE_BYTES))
+    wanted = whole_number("endgame_seeds", wanted, 0, MAX_TABLE_SEEDS)
+    wanted = min(wanted, rules.total_seeds)
+    if (size := table_size(rules.pits, wanted)) > min(max_bytes, MAX_TABLE_BYTES):
+        raise ValueError(
+            f"an endgame table of {wanted} seeds takes {size >> 20:,} MB, but the memory limit "
+            f"leaves {min(max_bytes, MAX_TABLE_BYTES) >> 20:,} MB for it"
+        )
+    return wanted
+
+
+def table_seeds_within(rules: Rules, max_bytes: int) -> int:
+    """The most seeds worth covering with a table of at most `max_bytes`."""
+    most = min(rules.total_seeds // 2, MAX_TABLE_SEEDS)
+    return max(seeds for seeds in range(most + 1) if table_size(rules.pits, seeds) <= max_bytes)
+
+
+def load_table(rules: Rules, seeds: int, progress: bool = True) -> Shares:
+    """The read-only table of all positions with at most `seeds` seeds in pits."""
+    path = cache_folder() / f"endgame-v{TABLE_VERSION}-{rules.pits}-{rules.capture}-{seeds}.bin"
+    size = table_size(rules.pits, seeds)
+    shares = _open_tables.get(path)
+    if shares is None:
+        shares = _read(path, size)
+    if shares is None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with _locked(path.with_suffix(".lock"), progress):
+                shares = _read(path, size)  # Another process may have built it meanwhile.
+                if shares is None:
+                    shares = _build(rules, seeds, progress)
+                    _write(path, shares)
+                    shares = _map(path, size)
+        except OSError as error:
+            warnings.warn(
+                f"cannot cache the endgame table ({error}); set KALAH_CACHE", stacklevel=2
+            )
+            shares = _build(rules, seeds, progress) if shares is None else shares
+    _open_tables[path] = shares
+    return shares
+
+
+@contextmanager
+def _locked(path: Path, progress: bool) -> Iterator[None]:
+    lock, label = FileLock(path), "Waiting for another build of the endgame table"
+    with closing(Progress(label, 1, progress, " tables")) as bar:
+        while True:
+            with suppress(Timeout):
+                lock.acquire(timeout=0.2)
+                break
+            bar.advance(0)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _build(rules: Rules, seeds: int, progress: bool) -> Shares:
+    label = f"Building the {seeds}-seed endgame table (once)"
+    with closing(Progress(label, table_size(rules.pits, seeds), progress, " positions")) as bar:
+        shares = build_table(rules.packed, seeds, bar.advance)
+    shares.flags.writeable = False
+    return shares
+
+
+def _checksum(path: Path, shares: Shares) -> bytes:
+    """It covers the name too, so a table for other rules cannot pass under this one."""
+    return zlib.crc32(shares.data, zlib.crc32(path.name.encode())).to_bytes(_CHECKSUM_BYTES)
+
+
+def _write(path: Path, shares: Shares) -> None:
+    if path.exists():
+        warnings.warn(f"{path} was damaged and has been rebuilt", stacklevel=2)
+    remove_drafts(path.parent, path.name)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(shares.data)
+        file.write(_checksum(path, shares))
+
+
+def _map(path: Path, size: int) -> Shares:
+    return np.asarray(np.memmap(path, np.uint8, "r", shape=size))
+
+
+def _read(path: Path, size: int) -> Shares | None:
+    """The table, or None if the file is missing or damaged."""
+    try:
+        with path.open("rb") as file:
+            file.seek(size)
+            stored = file.read(_CHECKSUM_BYTES + 1)
+    except OSError:
+        return None
+    if len(stored) != _CHECKSUM_BYTES:
+        return None
+    shares = _map(path, size)
+    return shares if stored == _checksum(path, shares) else None

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from kalah_agents.models import ntuple
 from kalah_agents.solver.children import NO_LIMIT, NODE_LIMIT, NODES, new_tables
 from kalah_agents.solver.endgame import Shares
 from kalah_agents.solver.proof import BUSY_SLOTS, PAUSED, TOO_DEEP, continue_proof, start_proof
-from kalah_agents.solver.solution import Bounds
 from kalah_agents.solver.transpositions import capacity, new_transpositions, spread_out
 from kalah_agents.solver.watch import SearchStoppedError, stop_if_asked
 from kalah_env import Board, Rules
@@ -23,6 +23,21 @@ _NODES_BEFORE_THREADS = 2000
 # A small transposition table is quicker to clear and to reach, so it grows with the search.
 _FIRST_TABLE_WORDS = 1 << 19
 _GROWTH = _NODES_PER_ENTRY = 4
+
+
+class Bounds(NamedTuple):
+    """The mover's final margin under perfect play lies between these, both included."""
+
+    lower: int
+    upper: int
+
+    @property
+    def exact(self) -> int | None:
+        """The margin if the bounds have met, or else None."""
+        return self.lower if self.lower == self.upper else None
+
+    def __str__(self) -> str:
+        return f"{self.lower:+}" if self.exact is not None else f"{self.lower:+} to {self.upper:+}"
 
 
 class Prover:

@@ -4,28 +4,89 @@ import contextlib
 import math
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
 from functools import partial
 from threading import Lock
+from typing import Any
 
 import numpy as np
 
-from kalah_agents.solver import storage
-from kalah_agents.solver.endgame import look_up_margins, table_layout, table_size
-from kalah_agents.solver.prover import Prover, narrow, obvious_bounds, seen_by
+from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.solver.endgame import (
+    SOLVER,
+    load_table,
+    look_up_margins,
+    table_layout,
+    table_seeds,
+    table_size,
+)
+from kalah_agents.solver.prover import Bounds, Prover, narrow, obvious_bounds, seen_by
 from kalah_agents.solver.shallow import ILLEGAL, first_guesses
-from kalah_agents.solver.solution import Bounds, Solution
 from kalah_agents.solver.watch import Progress, SearchStoppedError
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import positive_number, whole_number
 from kalah_env.engine.batch import Ints
-from kalah_env.rules import rules_or_default
+from kalah_env.rules import SIDES, rules_or_default
 from kalah_env.usage import count_oracle
-
-__all__ = ["SearchStoppedError", "Solver"]
 
 _SLICE = 100_000  # Nodes between two looks at the clock, Ctrl-C and the watcher.
 _BUSY = "Waiting for the solver, which is busy with another board"
+
+
+@dataclass(frozen=True, repr=False)
+class Solution(Tabular):
+    """What is proven about a position.
+
+    Attributes:
+        board: The position.
+        value: Bounds on the mover's final margin.
+        action_values: Bounds on it after each action; None where that is illegal.
+        line: A perfect game from the position; None unless `complete`.
+        nodes: How many positions were searched.
+        seconds: How long that took.
+    """
+
+    board: Board
+    value: Bounds
+    action_values: tuple[Bounds | None, ...]
+    line: GameRecord | None
+    nodes: int
+    seconds: float
+
+    @property
+    def complete(self) -> bool:
+        """Whether the search came to its end, so that all bounds are exact."""
+        return self.line is not None
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `kalah solve --json` prints."""
+        return super().to_dict() | {
+            "rules": asdict(self.board.rules),
+            "complete": self.complete,
+            "value": self.value.exact,
+            "bounds": self.value,
+            "action_values": [bounds and bounds.exact for bounds in self.action_values],
+            "action_bounds": self.action_values,
+            "line": self.line and " ".join(self.line.letters),
+        }
+
+    def sections(self) -> list[Table | str]:
+        """The table and the lines of text that it prints as."""
+        board = self.board
+        rows = [
+            (board.letter(action), bounds, "best" if bounds.lower == self.value.upper else "")
+            for action, bounds in enumerate(self.action_values)
+            if bounds is not None
+        ]
+        title = f"{board}: {SIDES[board.player]}'s margin with perfect play is {self.value}"
+        ending = (
+            f"Perfect line: {' '.join(self.line.letters)} ({self.line.final.status()})"
+            if self.line
+            else "The search was stopped; the ranges are proven bounds."
+        )
+        cost = f"{self.nodes:,} nodes in {self.seconds:.1f} s"
+        return [Table(title, ("move", "margin", ""), rows), ending, cost]
 
 
 class Solver:
@@ -58,8 +119,8 @@ class Solver:
         threads = whole_number("threads", threads, 1, 256)
         budget = whole_number("memory_mb", memory_mb, 2, 1 << 17) << 20
         room = budget // 2 if endgame_seeds is None else budget - (1 << 20)
-        self._endgame_seeds = seeds = storage.table_seeds(rules, endgame_seeds, room)
-        self._shares = storage.load_table(rules, seeds, progress)
+        seeds = table_seeds(rules, endgame_seeds, room)
+        self._shares = load_table(rules, seeds, progress)
         size = min(budget - self._shares.nbytes, 32 * table_size(rules.pits, rules.total_seeds))
         self._prover = Prover(rules, seeds, self._shares, size, threads)
         self._lock = Lock()
@@ -76,7 +137,7 @@ class Solver:
     @property
     def endgame_seeds(self) -> int:
         """The most seeds in pits of the positions that are looked up."""
-        return self._endgame_seeds
+        return self._prover.endgame_seeds
 
     @property
     def nodes(self) -> int:
@@ -131,10 +192,8 @@ class Solver:
 
     def reaches(self, board: Board, margin: int) -> bool:
         """Whether the mover in `board` can force at least `margin`. Faster than `value`."""
-        board, margin = (
-            checked_board(board, self.rules),
-            whole_number("margin", margin, -1000, 1000),
-        )
+        checked_board(board, self.rules)
+        margin = whole_number("margin", margin, -1000, 1000)
         with self._searching():
             return self._prover.test(board, self._allowance, margin).lower >= margin
 
@@ -170,8 +229,8 @@ class Solver:
             line = self._line(board, value.lower)
         capped = {a: Bounds(low, min(high, value.upper)) for a, (low, high) in moves.items()}
         values = tuple(map(capped.get, range(self.rules.pits)))
-        elapsed = time.perf_counter() - started
-        return Solution(board, value, values, line, self.nodes - nodes_before, elapsed)
+        nodes, seconds = self.nodes - nodes_before, time.perf_counter() - started
+        return Solution(board, value, values, line, nodes=nodes, seconds=seconds)
 
     def _line(self, start: Board, value: int) -> GameRecord:
         board, actions = start, []
@@ -213,7 +272,7 @@ class Solver:
     @contextlib.contextmanager
     def _searching(self, seconds: float | None = None) -> Iterator[None]:
         """Sole use of the tables, until a deadline."""
-        count_oracle(storage.SOLVER)
+        count_oracle(SOLVER)
         limit = math.inf if seconds is None else positive_number("seconds", seconds)
         waiting = None
         while not self._lock.acquire(timeout=0.1):

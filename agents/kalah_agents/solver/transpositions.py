@@ -8,9 +8,13 @@ language memory models?", 2012): the version is odd during a write. Nobody waits
 meets a writer finds nothing, and a second writer drops its entry.
 """
 
-import numpy as np
+from collections.abc import Callable
+from typing import Any
 
-from kalah_agents.solver.intrinsics import acquire_fence, compare_and_swap, release_fence
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
 from kalah_env.engine.batch import Ints
 from kalah_env.engine.jit import inline, kernel
 
@@ -19,6 +23,32 @@ _BUCKET_WORDS = 8
 _ENTRY_WORDS, _VERSION_WORD = 6, 7  # The third entry is the low half of the version's word.
 _ENTRY_BITS = 0xFFFFFFFF
 _WRITING = 1 << 32
+
+
+def _compare_and_swap(typing_context: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set `array[index]` to `new` if it is `old`, in one step, and say whether it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = context.make_array(signature.args[0])(context, builder, args[0])
+        address = builder.gep(words.data, [args[1]])
+        return builder.extract_value(builder.cmpxchg(address, *args[2:], "acquire"), 1)
+
+    return types.boolean(array, types.int64, types.int64, types.int64), generate
+
+
+def _fence(ordering: str) -> Any:
+    def define(typing_context: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            builder.fence(ordering)
+
+        return types.void(), generate
+
+    return intrinsic(define)
+
+
+compare_and_swap: Callable[[Any, int, int, int], bool] = intrinsic(_compare_and_swap)
+acquire_fence: Callable[[], None] = _fence("acquire")
+release_fence: Callable[[], None] = _fence("release")
 
 
 def new_transpositions(size_bytes: int) -> Ints:

@@ -7,27 +7,22 @@ rest. Whatever it gets wrong, its games are real, so their mean cannot overstate
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from kalah_agents.matches import PlayedGames, play_pairs
-from kalah_agents.models.ntuple import UNIT, Tables, pretrained_tables, table_value
+from kalah_agents.models.ntuple import UNIT, Tables, table_value
 from kalah_agents.players.agent import Agent, Doubles
-from kalah_agents.solver.endgame import (
-    MAX_TABLE_SEEDS,
-    Shares,
-    build_table,
-    table_index,
-    table_layout,
-    table_size,
-)
+from kalah_agents.solver import endgame
+from kalah_agents.solver.endgame import SOLVER, Shares, table_index
+from kalah_agents.solver.prover import learnt_tables
 from kalah_agents.solver.shallow import minimax_values
-from kalah_agents.solver.storage import SOLVER
+from kalah_agents.worst_case.listing import Advance
 from kalah_agents.worst_case.policy import chances_of
+from kalah_agents.worst_case.walk import seeds_in_play
 from kalah_env import Positions, Rules
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints
+from kalah_env.engine.batch import OTHER, OWN, PLAYER, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import kernel
 from kalah_env.progress import progress_bar
@@ -35,11 +30,12 @@ from kalah_env.usage import count_search
 
 _TABLE_SIZE = 4_000_000  # Built in a moment, so that no result depends on the solver's cache.
 _DEPTH = 4
-
-
-def seeds_in_play(positions: Positions) -> Ints:
-    stores = positions.packed[OWN_STORE] + positions.packed[OTHER_STORE]
-    return np.asarray(positions.rules.total_seeds - stores)
+MAX_WIDTH = 1024
+_LINES_AT_ONCE = 1 << 14
+_UNLIKELY = 1e-3  # A move of the policy's that is rarer than this is not looked at.
+_SEEDS_PER_LOG_CHANCE = 2.0
+_STEPS_PER_SEED = 2 / 3  # A search's full steps for each seed in play, with some room to spare.
+_TIE_BREAK = 1e-6  # Of lines with one outcome, it prefers the better margin.
 
 
 def outlook(positions: Positions, seats: Ints) -> tuple[Doubles, Bools]:
@@ -51,10 +47,9 @@ def outlook(positions: Positions, seats: Ints) -> tuple[Doubles, Bools]:
     rules, in_play = positions.rules, seeds_in_play(positions)
     seeds, shares = _endgame_table(rules)
     gains, early = np.zeros(len(positions)), np.flatnonzero(in_play > seeds)
-    _look_up(table_layout(rules.pits, seeds), shares, seeds, positions.packed, in_play, gains)
-    if rules.pits == Rules().pits:
-        _estimate(_shipped_tables(), positions.packed, early, gains)
-    elif early.size:
+    layout, learnt = endgame.table_layout(rules.pits, seeds), learnt_tables(rules.pits)
+    _look_up(layout, shares, seeds, learnt, positions.packed, in_play, gains)
+    if early.size and not len(learnt[1]):
         rest = positions[early]
         gains[early] = minimax_values(rest, _DEPTH).max(axis=1) - rest.margin(rest.player)
     margins = positions.margin(seats) + np.where(positions.player == seats, gains, -gains)
@@ -63,38 +58,27 @@ def outlook(positions: Positions, seats: Ints) -> tuple[Doubles, Bools]:
 
 @functools.lru_cache(maxsize=4)
 def _endgame_table(rules: Rules) -> tuple[int, Shares]:
-    sizes = range(min(rules.total_seeds, MAX_TABLE_SEEDS) + 1)
-    seeds = max(each for each in sizes if table_size(rules.pits, each) <= _TABLE_SIZE)
-    return seeds, build_table(rules.packed, seeds, int)
-
-
-@functools.cache
-def _shipped_tables() -> Tables:
-    return pretrained_tables().tables
+    sizes = range(min(rules.total_seeds, endgame.MAX_TABLE_SEEDS) + 1)
+    seeds = max(each for each in sizes if endgame.table_size(rules.pits, each) <= _TABLE_SIZE)
+    return seeds, endgame.build_table(rules.packed, seeds, int)
 
 
 @kernel
 def _look_up(
-    layout: Ints, shares: Shares, seeds: int, games: Ints, in_play: Ints, gains: Doubles
+    layout: Ints,
+    shares: Shares,
+    seeds: int,
+    learnt: Tables,
+    games: Ints,
+    in_play: Ints,
+    gains: Doubles,
 ) -> None:
     for game in range(gains.size):
-        if 0 < in_play[game] <= seeds:
-            share = shares[table_index(layout, games[OWN, game], games[OTHER, game])]
-            gains[game] = 2 * share - in_play[game]
-
-
-@kernel
-def _estimate(tables: Tables, games: Ints, early: Ints, gains: Doubles) -> None:
-    for game in early:
-        gains[game] = table_value(tables, games[OWN, game], games[OTHER, game]) / UNIT
-
-
-MAX_WIDTH = 1024
-_LINES_AT_ONCE = 1 << 14
-_UNLIKELY = 1e-3  # A move of the policy's that is rarer than this is not looked at.
-_SEEDS_PER_LOG_CHANCE = 2.0
-_STEPS_PER_SEED = 2 / 3  # A search's full steps for each seed in play, with some room to spare.
-_TIE_BREAK = 1e-6  # Of lines with one outcome, it prefers the better margin.
+        own, other = games[OWN, game], games[OTHER, game]
+        if in_play[game] > seeds:
+            gains[game] = table_value(learnt, own, other) / UNIT
+        elif in_play[game]:
+            gains[game] = 2 * shares[table_index(layout, own, other)] - in_play[game]
 
 
 class _Level(NamedTuple):
@@ -109,34 +93,43 @@ class _Level(NamedTuple):
 
 
 class Adversary(Agent):
-    """Searches for a best response to `policy`, following `width` lines at each step."""
+    """Searches for a best response to `policy`, following `width` lines at each step.
+
+    It follows at most `budget` lines in all, and tells `advance` of them.
+    """
 
     _searches = _ours = True
     _oracle = SOLVER
 
-    def __init__(self, policy: Agent, rules: Rules, payoff: str, width: int) -> None:
+    def __init__(
+        self,
+        policy: Agent,
+        rules: Rules,
+        payoff: str,
+        width: int,
+        budget: float = np.inf,
+        advance: Advance = int,
+    ) -> None:
         super().__init__()
         self.name, self.rules = f"adversary of {policy.name}", rules
         self.policy, self.payoff, self.width = policy, payoff, width
         self.deterministic = policy._knows_probabilities
+        self._left, self._advance = budget, advance
+        self.steps = 0.0  # What its searches so far need, at any width.
 
     def choose(self, positions: Positions) -> Ints:
-        return self.search(positions, lambda lines: True)
-
-    def search(self, positions: Positions, may_follow: Callable[[int], bool]) -> Ints:
-        """An action for each position. `may_follow` is asked before each step of so many lines."""
         count_search("adversary", len(positions))
         actions = positions.action_mask.argmax(axis=1)
         choices = np.flatnonzero(positions.action_mask.sum(axis=1) > 1)
         roots, places = distinct(positions[choices])
+        self.steps += _STEPS_PER_SEED * int(seeds_in_play(roots).sum())
         at_once = _LINES_AT_ONCE // max(self.width, 1)
         parts = [roots[first : first + at_once] for first in range(0, len(roots), at_once)]
         if parts:
-            found = [self._best_actions(part, may_follow) for part in parts]
-            actions[choices] = np.concatenate(found)[places]
+            actions[choices] = np.concatenate(list(map(self._best_actions, parts)))[places]
         return np.asarray(actions)
 
-    def _best_actions(self, beam: Positions, may_follow: Callable[[int], bool]) -> Ints:
+    def _best_actions(self, beam: Positions) -> Ints:
         seats, roots, log_chances = beam.packed[PLAYER], np.arange(len(beam)), np.zeros(len(beam))
         levels = []
         while len(beam):
@@ -157,8 +150,10 @@ class Adversary(Agent):
             log_chances = log_chances[parents] + np.log(chances)
             promise = margins + _SEEDS_PER_LOG_CHANCE * log_chances
             followed = _best_of_each(np.flatnonzero(is_open), roots, promise, self.width)
-            if not may_follow(followed.size):
+            if followed.size > self._left:
                 followed = followed[:0]
+            self._left -= followed.size
+            self._advance(followed.size)
             levels.append(_Level(parents, actions, chances, is_own, values, followed))
             beam, roots, log_chances = children[followed], roots[followed], log_chances[followed]
         return _backed_up(levels)
@@ -211,29 +206,6 @@ def _hash(games: Ints, keys: Ints) -> None:
             keys[game] = mix(keys[game] ^ games[row, game], 1)
 
 
-class _OnABudget(Agent):
-    """An adversary that follows at most `budget` lines in all, and notes what its searches need."""
-
-    _ours, _oracle = True, SOLVER
-
-    def __init__(self, adversary: Adversary, budget: int, advance: Callable[[int], object]) -> None:
-        super().__init__()
-        self.name, self._adversary, self._advance = adversary.name, adversary, advance
-        self.left, self.steps = budget, 0.0
-
-    def choose(self, positions: Positions) -> Ints:
-        choices = positions[positions.action_mask.sum(axis=1) > 1]
-        self.steps += _STEPS_PER_SEED * int(seeds_in_play(distinct(choices)[0]).sum())
-        return self._adversary.search(positions, self._may_follow)
-
-    def _may_follow(self, lines: int) -> bool:
-        if lines > self.left:
-            return False
-        self.left -= lines
-        self._advance(lines)
-        return True
-
-
 def play_adversary(
     policy: Agent, openings: Positions, payoff: str, budget: int, progress: bool
 ) -> tuple[Adversary, PlayedGames]:
@@ -241,9 +213,10 @@ def play_adversary(
 
     The games are first played without search, to see how wide a beam the `budget` allows.
     """
-    adversary = Adversary(policy, openings.rules, payoff, width=0)
+    adversary = functools.partial(Adversary, policy, openings.rules, payoff)
+    trial = adversary(width=0)
+    play_pairs((policy, trial), openings)
+    width = min(int(budget / max(trial.steps, 1)), MAX_WIDTH)
     with progress_bar("Searching", budget, progress, unit=" positions", unit_scale=True) as bar:
-        trial = _OnABudget(adversary, 0, bar.update)
-        play_pairs((policy, trial), openings)
-        adversary.width = min(int(budget / max(trial.steps, 1)), MAX_WIDTH)
-        return adversary, play_pairs((policy, _OnABudget(adversary, budget, bar.update)), openings)
+        games = play_pairs((policy, adversary(width, budget, bar.update)), openings)
+    return adversary(width), games

@@ -1,23 +1,26 @@
-"""Proving that an agent reaches a goal against every reply."""
+"""Proving that an agent reaches a goal against every reply: from one start, or from many."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import rules_of
 from kalah_agents.players.agent import Agent, blamed_on
-from kalah_agents.reporting.tables import RESULT_VERSION, Tabular
+from kalah_agents.reporting.tables import Table, Tabular
 from kalah_agents.solver.shallow import minimax_values
+from kalah_agents.statistics import Estimate, rate
+from kalah_agents.suites.suite import SolvedPositions, Suite, split_name, suite_and_rules, suite_for
+from kalah_agents.worst_case.policy import refuse_memory
 from kalah_agents.worst_case.strategy import LEAST_MARGIN, Strategy
-from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, walk
+from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, seeds_in_play, walk
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import Bools, Ints
+from kalah_env.files import PathLike
 from kalah_env.progress import progress_bar
 from kalah_env.rules import SIDES, seat_number, seated
 
@@ -26,9 +29,12 @@ MAX_BUDGET = 50_000_000
 _PROBES = 64
 _CHANGED_ITS_ANSWER = "is random, as it gave two answers to one position"
 _CLAIMS = {"win": "wins", "draw": "at least draws"}
+MAX_STARTS = 10_000
+_MOST_BANKED = 1 / 4
+_GOALS: dict[str, Literal["win", "draw"]] = {"won": "win", "drawn": "draw"}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Proof(Tabular):
     """What `certify` found. Test `holds`, as the proof itself has no truth value."""
 
@@ -48,16 +54,20 @@ class Proof(Tabular):
     """If it is refuted, a whole game in which the agent misses the goal."""
     batches_differ: bool = False
     """Whether a batch got another answer than `act` gives. The result is about `act`."""
-    _answers: list[tuple[Positions, Ints]] = field(default_factory=list)
     deterministic: bool = True
     """False if the agent does not say so. A proof is then about the answers that it gave."""
+    _answers: list[tuple[Positions, Ints]]
 
     @cached_property
     def strategy(self) -> Strategy | None:
         """The moves that were proved, to save or verify; None unless the proof holds."""
         if not self.holds:
             return None
-        moves = {str(board): board.letter(action) for board, action in _each(self._answers)}
+        moves = {
+            str(board): board.letter(action)
+            for positions, actions in self._answers
+            for board, action in zip(positions, actions.tolist(), strict=True)
+        }
         return Strategy(self.start, self.seat, self.goal, moves, self.agent)
 
     def __bool__(self) -> bool:
@@ -65,19 +75,7 @@ class Proof(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON-ready values."""
-        return {
-            "format_version": RESULT_VERSION,
-            "agent": self.agent,
-            "rules": asdict(self.start.rules),
-            "start": str(self.start),
-            "seat": self.seat,
-            "goal": self.goal,
-            "holds": self.holds,
-            "positions": self.positions,
-            "record": None if self.record is None else str(self.record),
-            "batches_differ": self.batches_differ,
-            "deterministic": self.deterministic,
-        }
+        return super().to_dict() | {"rules": asdict(self.start.rules)}
 
     def sections(self) -> list[str]:
         """The verdict, and the refuting game if there is one."""
@@ -146,26 +144,30 @@ def certify(
     room = (whole_number("memory_mb", memory_mb, 1, 1 << 20) << 20) // BYTES_PER_POSITION
     budget = min(whole_number("budget", budget, 1, MAX_BUDGET), room)
     start = start_for(player, start, rules)
-    if (reason := why_unprovable(player, start)) is not None:
-        raise _refusal(player, reason)
+    refuse_memory(player)
+    if player._admits_chance:
+        raise _refusal(player, "is random or has a clock")
+    if not (player.deterministic or _repeats_itself(player, start)):
+        raise _refusal(player, _CHANGED_ITS_ANSWER)
     for is_alone in (False, True):
         policy = partial(_moves, player, is_alone)
         with progress_bar("Proving", None, progress, unit=" positions", unit_scale=True) as bar:
             found = walk(policy, seat, start, LEAST_MARGIN[aim], budget, bar.update)
-        record = finished_game(player, seat, start, found) if found.holds is False else None
+        record = None
+        if found.holds is False:
+            record = finished_game(player, seat, start, found.line, "refutation")
         if _is_confirmed(player, seat, found, record, progress):
-            answers = found.answers if found.holds else []
             return Proof(
-                player.name,
-                seat,
-                aim,
-                start,
-                found.holds,
-                found.positions,
-                record,
-                is_alone,
-                answers,
-                player.deterministic,
+                agent=player.name,
+                seat=seat,
+                goal=aim,
+                start=start,
+                holds=found.holds,
+                positions=found.positions,
+                record=record,
+                batches_differ=is_alone,
+                deterministic=player.deterministic,
+                _answers=found.answers if found.holds else [],
             )
         del found  # Two walks must not be in memory at once.
     raise _refusal(player, _CHANGED_ITS_ANSWER)
@@ -178,24 +180,14 @@ def start_for(agent: Agent, start: Board | None, rules: Rules | None) -> Board:
     return start
 
 
-def why_unprovable(agent: Agent, start: Board) -> str | None:
-    """Why the agent's move is no function of the position, or None if it seems to be one.
-
-    Our own agents say so themselves. A user's need not, so it is asked some positions twice.
-    """
-    if agent._remembers:
-        return "remembers the game"
-    if agent.deterministic:
-        return None
-    if agent._admits_chance:
-        return "is random or has a clock"
+def _repeats_itself(agent: Agent, start: Board) -> bool:
+    """A quick test that spares a long walk: it is asked some positions twice."""
     rng, board, asked = np.random.default_rng(0), start, []
     for _ in range(_PROBES):
         asked.append((board, _act(agent, board)))
         board = board.play(int(rng.choice(board.legal_actions)))
         board = start if board.is_over else board
-    repeats = all(_act(agent, board) == action for board, action in reversed(asked))
-    return None if repeats else _CHANGED_ITS_ANSWER
+    return all(_act(agent, board) == action for board, action in reversed(asked))
 
 
 def _refusal(agent: Agent, reason: str) -> ValueError:
@@ -206,9 +198,8 @@ def _refusal(agent: Agent, reason: str) -> ValueError:
 
 
 def _moves(agent: Agent, is_alone: bool, positions: Positions) -> Bools:
-    return only(
-        _answer_alone(agent, positions) if is_alone else agent._answer(positions), positions
-    )
+    actions = _answer_alone(agent, positions) if is_alone else agent._answer(positions)
+    return only(actions, positions)
 
 
 def _answer_alone(agent: Agent, positions: Positions) -> Ints:
@@ -220,21 +211,16 @@ def _act(agent: Agent, board: Board) -> int:
         return board.action(agent.act(board))
 
 
-def _each(answers: Iterable[tuple[Positions, Ints]]) -> Iterator[tuple[Board, int]]:
-    for positions, actions in answers:
-        yield from zip(positions, actions.tolist(), strict=True)
-
-
-def finished_game(agent: Agent, seat: int, start: Board, found: Walk) -> GameRecord:
-    """The refuting line, played out. The goal is out of reach already, whatever is played."""
-    actions, board = list(found.line), GameRecord(found.line, start).final
+def finished_game(agent: Agent, seat: int, start: Board, line: list[int], rival: str) -> GameRecord:
+    """The game in which `agent` goes on from `line` against a short search, named `rival`."""
+    actions, board = list(line), GameRecord(line, start).final
     while not board.is_over:
         if board.player == seat:
             actions.append(_act(agent, board))
         else:
             actions.append(int(minimax_values(Positions([board]), 4).argmax()))
         board = board.play(actions[-1])
-    return GameRecord(actions, start, *seated(seat, agent.name, "refutation"))
+    return GameRecord(actions, start, *seated(seat, agent.name, rival))
 
 
 def _is_confirmed(
@@ -253,3 +239,100 @@ def _is_confirmed(
                 return False
             bar.update(actions.size)
     return True
+
+
+class Held(NamedTuple):
+    """How the proofs from some starts ended."""
+
+    held: int
+    """Starts from which the agent is proved to keep the result."""
+    refuted: int
+    """Starts from which some reply takes it away."""
+    undecided: int
+    """Starts whose proof ran out of budget."""
+
+    @property
+    def rate(self) -> Estimate | None:
+        """The share of all starts that is proved held, with its 95% interval."""
+        return rate(np.arange(sum(self)) < self.held)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The counts and the rate, for JSON."""
+        return self._asdict() | {"rate": self.rate and self.rate.to_dict()}
+
+
+@dataclass(frozen=True, repr=False)
+class HoldRate(Tabular):
+    """What `hold_rate` found."""
+
+    agent: str
+    """The agent's name."""
+    split: str
+    """The part of the suite that the starts are from."""
+    won: Held
+    """Starts that perfect play wins, and that the agent must win."""
+    drawn: Held
+    """Starts that perfect play draws, and that the agent must not lose."""
+
+    def sections(self) -> list[Table | str]:
+        """One table, with a row for each kind of start."""
+        rows = [
+            (kind, *held, "-" if held.rate is None else format(held.rate, ".0%"))
+            for kind, held in (("won", self.won), ("drawn", self.drawn))
+        ]
+        title = f"Early {self.split} starts held against every reply [95% interval]"
+        return [Table(title, ("starts", *Held._fields, "hold rate"), rows)]
+
+
+def hold_rate(
+    agent: AgentLike,
+    *,
+    rules: Rules | None = None,
+    suite: Suite | PathLike | None = None,
+    split: Literal["test", "validation"] = "test",
+    starts: int = 30,
+    budget: int = 1_000_000,
+    progress: bool = True,
+) -> HoldRate:
+    """Run `certify` from a fixed set of won and drawn early positions, with the agent to move.
+
+    The starts are the suite's first positions of each kind with at most a quarter of the seeds in
+    the stores.
+
+    Args:
+        agent: Anything that `certify` takes.
+        rules: The game, if neither the suite nor the agent implies it.
+        suite: Solved positions, or their file; by default the shipped ones.
+        split: "test" for reported figures, or "validation" for making choices.
+        starts: How many won starts, and how many drawn ones, if the suite has that many.
+        budget: The positions that each proof may keep.
+        progress: Whether to show a bar once it takes long.
+    """
+    player = make_agent(agent)
+    suite, rules = suite_and_rules(suite, rules)
+    rules = rules_of(rules, player)
+    if (solved := suite_for(rules, suite)) is None:
+        raise ValueError(f"the hold rate needs a suite for {rules}; `kalah suite` makes one")
+    part = split_name(split)
+    chosen = early_starts(getattr(solved, part), whole_number("starts", starts, 1, MAX_STARTS))
+    verdicts: dict[str, list[bool | None]] = {kind: [] for kind in chosen}
+    with progress_bar("Holding", sum(map(len, chosen.values())), progress, unit=" starts") as bar:
+        for kind, boards in chosen.items():
+            for board in boards:
+                goal = _GOALS[kind]
+                proof = certify(player, board.player, goal, board, budget=budget, progress=progress)
+                verdicts[kind].append(proof.holds)
+                bar.update()
+    won, drawn = (Held(*map(verdicts[kind].count, (True, False, None))) for kind in _GOALS)
+    return HoldRate(agent=player.name, split=part, won=won, drawn=drawn)
+
+
+def early_starts(solved: SolvedPositions, count: int) -> dict[str, list[Board]]:
+    """The first `count` "won" and "drawn" positions with at most a quarter of the seeds banked."""
+    positions, values = solved.positions, solved.margins.max(axis=1)
+    is_early = seeds_in_play(positions) >= (1 - _MOST_BANKED) * positions.rules.total_seeds
+    kinds = {"won": values > 0, "drawn": values == 0}
+    return {
+        kind: list(positions[np.flatnonzero(is_early & fits)[:count]])
+        for kind, fits in kinds.items()
+    }

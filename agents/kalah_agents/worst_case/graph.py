@@ -10,7 +10,14 @@ import numpy as np
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.players.agent import Doubles
 from kalah_agents.worst_case import passes
-from kalah_agents.worst_case.listing import Advance, Counts, Indices, Listing, list_positions
+from kalah_agents.worst_case.listing import (
+    Advance,
+    Counts,
+    Indices,
+    Listing,
+    boards_in,
+    list_positions,
+)
 from kalah_agents.worst_case.policy import Policy, checked_chances
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, whole_number
@@ -38,16 +45,6 @@ def size_of(rules: Rules) -> int:
 def is_small(rules: Rules) -> bool:
     """Whether the game is no larger than Kalah(4,3), whose graph takes a few seconds."""
     return size_of(rules) <= size_of(Rules(4, 3))
-
-
-def are_boards(starts: object) -> bool:
-    return isinstance(starts, Board | Iterable) and not isinstance(starts, str)
-
-
-def as_positions(boards: Any) -> Positions:
-    if isinstance(boards, Positions):
-        return boards
-    return Positions([boards] if isinstance(boards, Board) else boards)
 
 
 class GameGraph:
@@ -80,10 +77,9 @@ class GameGraph:
     """The positions that it was made from."""
 
     def __init__(self, start: Rules | Boards, *, progress: bool = True) -> None:
-        if not isinstance(start, Rules) and not are_boards(start):
+        if (starts := boards_in(Board(start) if isinstance(start, Rules) else start)) is None:
             raise TypeError(f"a graph starts from Rules or boards, not {type(start).__name__}")
-        self.starts = as_positions(Board(start) if isinstance(start, Rules) else start)
-        self.rules, self._progress = self.starts.rules, progress
+        self.starts, self.rules, self._progress = starts, starts.rules, progress
         if not len(self.starts):
             raise ValueError("a graph needs at least one start")
         key = self.rules, self.starts.packed.tobytes()
@@ -124,7 +120,8 @@ class GameGraph:
     def index(self, positions: Positions | Iterable[Board]) -> Ints: ...
     def index(self, positions: Boards) -> int | Ints:
         """Where `positions` stand in the graph: a number for a `Board`, or else shape (k,)."""
-        wanted = as_positions(positions)
+        if (wanted := boards_in(positions)) is None:
+            raise TypeError(f"only boards have an index, not {type(positions).__name__}")
         if wanted.rules != self.rules:
             raise ValueError(f"this graph is of {self.rules}, not {wanted.rules}")
         found = self._listing.find(wanted)
@@ -217,12 +214,11 @@ class GameGraph:
 
     def _start_chances(self, starts: int | Boards) -> tuple[Ints, Doubles]:
         """The indices of the different starts, and the chance of each."""
-        if are_boards(starts):
-            indices, sowings = self.index(as_positions(starts)), 0
+        if (boards := boards_in(starts)) is None:
+            boards, sowings = self.starts, whole_number("starts", starts, 0, MAX_OPENING_SOWINGS)
         else:
-            indices = self.index(self.starts)
-            sowings = whole_number("starts", starts, 0, MAX_OPENING_SOWINGS)
-        indices, counts = np.unique(indices, return_counts=True)
+            sowings = 0
+        indices, counts = np.unique(self.index(boards), return_counts=True)
         weights, unfinished = counts / counts.sum(), self._listing.unfinished
         for _ in range(sowings):
             children = self._listing.successors[indices].astype(np.int64)

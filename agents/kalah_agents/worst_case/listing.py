@@ -4,13 +4,13 @@ The stores do not affect play, so only arrangements of the pits go in a hash tab
 then gets a block of slots: one for each mover and each way to share the banked seeds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kalah_env import Positions, Rules
+from kalah_env import Board, Positions, Rules
 from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints, write
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
@@ -70,6 +70,15 @@ class Listing(NamedTuple):
         """The index of each of `positions`, or -1 where it is not listed."""
         slots = _slots_of(positions, self.table, self.rows, self.blocks, self.least_store)
         return np.where(slots < 0, -1, self.numbers[slots]).astype(np.int64)
+
+
+def boards_in(given: object) -> Positions | None:
+    """One board or many as `Positions`, or None for anything else."""
+    if isinstance(given, Board):
+        return Positions([given])
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return None
+    return given if isinstance(given, Positions) else Positions(given)
 
 
 def list_positions(starts: Positions, advance: Advance) -> Listing:
