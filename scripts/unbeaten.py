@@ -16,7 +16,7 @@ from kalah_agents import Suite, certify, encode, make_agent
 from kalah_agents.models.network import Network
 from kalah_agents.players.networks import NetworkAgent
 from kalah_agents.worst_case.strategy import LEAST_MARGIN
-from kalah_agents.worst_case.walk import keys_of, walk
+from kalah_agents.worst_case.walk import keys_of, only, walk
 from kalah_env import Board, GameRecord, Positions
 from kalah_env.positions import positions_of
 from kalah_train.pieces.layers import export_network, hidden_layers
@@ -41,7 +41,10 @@ def mended_moves(network: Network, least_margin: int) -> tuple[Positions, np.nda
             moves.update(zip((keys[index] for index in new), answers, strict=True))
         return np.array([moves[key] for key in keys])
 
-    while not (found := walk(policy, 0, Board(), least_margin, 3_000_000, int)).holds:
+    def allowed(positions: Positions) -> np.ndarray:
+        return only(policy(positions), positions)
+
+    while not (found := walk(allowed, 0, Board(), least_margin, 3_000_000, int)).holds:
         boards = GameRecord(found.line).boards[:-1]
         line = Positions(board for board in boards if board.player == 0)
         searched = teacher.search(line)

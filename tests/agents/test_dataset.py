@@ -220,7 +220,7 @@ def test_a_suite_of_late_positions():
 
 @pytest.mark.parametrize("name", ["suite", "book"])
 def test_an_output_that_cannot_be_written_fails_first(name, kalah, tmp_path, monkeypatch):
-    monkeypatch.setattr("kalah_agents.solver.storage.load_table", pytest.fail)
+    monkeypatch.setattr("kalah_agents.solver.solver.load_table", pytest.fail)
     monkeypatch.setattr(sampling, "sample_boards", pytest.fail)
     (tmp_path / "afile").touch()
     status, _, errors = kalah(name, "--out", "afile/s.json")

@@ -22,7 +22,7 @@ from kalah_agents import (
 from kalah_agents.play.frames import move_frames
 from kalah_agents.play.session import margin_text
 from kalah_agents.players.perfect import shared_solver
-from kalah_agents.solver import storage
+from kalah_agents.solver import endgame
 from kalah_env import Board, GameRecord, Rules
 from tests.reference import DATA, TRAP, scattered_boards
 
@@ -149,7 +149,7 @@ def test_a_stopped_solve_shows_labelled_bounds(live):
 
 
 def test_a_table_is_built_with_progress_while_play_goes_on(live, monkeypatch, tmp_path, capsys):
-    gate, build = threading.Event(), storage.build_table
+    gate, build = threading.Event(), endgame.build_table
 
     def slow_build(rules, seeds, advance):
         shares = build(rules, seeds, lambda _: None)
@@ -158,7 +158,7 @@ def test_a_table_is_built_with_progress_while_play_goes_on(live, monkeypatch, tm
         advance(shares.size - shares.size // 2 - 1)
         return shares
 
-    monkeypatch.setattr(storage, "build_table", slow_build)
+    monkeypatch.setattr(endgame, "build_table", slow_build)
     monkeypatch.setenv("KALAH_CACHE", str(tmp_path))
     widget = KalahWidget("greedy", rules=Rules(4, 3), hint="search:nodes=1000")
     send(widget, "hint")

@@ -6,8 +6,6 @@ from sb3_contrib import MaskablePPO
 from scipy.stats import chisquare
 
 from kalah_agents import AgentError, Solver, make_agent, play_match
-from kalah_agents.solver.children import FIRST_CHILD, NO_LIMIT, NODE_LIMIT
-from kalah_agents.solver.deepening import INFINITE, look_ahead
 from kalah_cli.speed import openspiel, workloads
 from kalah_env import Board, KalahVecEnv, Positions, Rules
 from tests import reference
@@ -68,15 +66,8 @@ def test_search_is_perfect_given_enough_nodes(monkeypatch):
     monkeypatch.setenv("KALAH_ENDGAME_SEEDS", "4")
     rules = Rules(4, 3)
     agent, solver = make_agent("search:nodes=200000"), Solver(rules)
-    tables = agent._tables_for(rules)[0]
     for board in reference.scattered_boards(rules, 40):
         assert solver.action_values(board)[agent.act(board)] == solver.value(board)
-        tables[3][NODE_LIMIT] = NO_LIMIT
-        position = *board.packed[:2], rules.total_seeds - sum(board.scores)
-        value, _ = look_ahead(
-            rules.packed, tables, *position, 100, -INFINITE, INFINITE, FIRST_CHILD
-        )
-        assert value / 64 + board.margin(board.player) == solver.value(board)
 
 
 @pytest.mark.parametrize("text", ["MiniMax: Depth = 6", " minimax:depth=6, "])

@@ -8,8 +8,9 @@ import pytest
 from filelock import FileLock
 
 from kalah_agents import Solver, Suite, make_agent, play_match
-from kalah_agents.players.perfect import make_book, shipped_book, shipped_value, value_bounds
-from kalah_agents.solver import deepening, endgame, prover, transpositions
+from kalah_agents.players import alphabeta, timed
+from kalah_agents.players.perfect import make_book, shipped_book, value_bounds
+from kalah_agents.solver import endgame, prover, transpositions
 from kalah_agents.solver.children import NODES
 from kalah_agents.solver.watch import SearchStoppedError, watched
 from kalah_env import Board, Positions, Rules
@@ -35,7 +36,7 @@ def test_known_values_of_small_games(pits):
 
 
 def test_the_full_game_is_won_by_ten():
-    assert Solver(endgame_seeds=16).value(Board()) == shipped_value(Board()) == 10
+    assert Solver(endgame_seeds=16).value(Board()) == shipped_book(Rules())["start_value"] == 10
 
 
 @pytest.mark.parametrize("capture", ["empty", "standard"])
@@ -79,22 +80,26 @@ def ticks(monkeypatch):
     clock.perf_counter = lambda: clock.nodes / 1e6
     clock.at = lambda *alarm: clock.alarms.append(alarm)
 
-    def counted(search):
-        def run(rules, tables, *arguments):
-            before = tables.work[NODES]
-            result = search(rules, tables, *arguments)
-            clock.nodes += int(tables.work[NODES] - before)
-            while clock.alarms and clock.nodes >= clock.alarms[0][0]:
-                clock.alarms.pop(0)[1]()
-            return result
+    prove, deepen = prover.continue_proof, alphabeta.deepen
 
-        return run
+    def spend(nodes):
+        clock.nodes += int(nodes)
+        while clock.alarms and clock.nodes >= clock.alarms[0][0]:
+            clock.alarms.pop(0)[1]()
 
-    deepening.load_search()  # To be compiled, it must find itself under its own name.
-    monkeypatch.setattr(prover, "continue_proof", counted(prover.continue_proof))
-    monkeypatch.setattr(deepening, "look_ahead", counted(deepening.look_ahead))
-    for module in ("solver", "timed"):
-        monkeypatch.setattr(f"kalah_agents.solver.{module}.time", clock)
+    def counted_proof(rules, tables, *arguments):
+        before, result = int(tables.work[NODES]), prove(rules, tables, *arguments)
+        spend(tables.work[NODES] - before)
+        return result
+
+    def counted_deepening(rules, tables, state, own, other, nodes):
+        deepen(rules, tables, state, own, other, nodes)
+        spend(timed._LEARNT_NODE * (nodes - max(state[alphabeta.NODES_LEFT], 0)))
+
+    monkeypatch.setattr(prover, "continue_proof", counted_proof)
+    monkeypatch.setattr(alphabeta, "deepen", counted_deepening)
+    for module in ("solver.solver", "players.timed"):
+        monkeypatch.setattr(f"kalah_agents.{module}.time", clock)
     return clock
 
 
@@ -279,7 +284,8 @@ def test_the_book_holds_the_solvers_moves():
         assert solver.action_values(Board.parse(text))[action] == solver.value(Board.parse(text))
     perfect = make_agent("perfect")
     assert (perfect.act(Board()), perfect.act(Board().play("c"))) == (2, 5)
-    latest = sorted(shipped_book(Rules()).items(), key=lambda e: sum(Board.parse(e[0]).scores))[-5:]
+    moves = shipped_book(Rules())["moves"]
+    latest = sorted(moves.items(), key=lambda entry: sum(Board.parse(entry[0]).scores))[-5:]
     solver = Solver()
     assert all(solver.best_action(Board.parse(text)) == action for text, action in latest)
 
