@@ -5,7 +5,14 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from kalah_agents import Estimate, exploitability, make_agent, plot_learning_curves, read_metrics
+from kalah_agents import (
+    Estimate,
+    evaluate,
+    exploitability,
+    make_agent,
+    plot_learning_curves,
+    read_metrics,
+)
 from kalah_agents.tournament.ratings import sure_cycles
 from kalah_env import BatchEnv, Positions, Rules
 from kalah_train import kept_checkpoints, play_checkpoints, run_sweep, train
@@ -56,6 +63,24 @@ def test_a_run_on_a_small_board_logs_its_exploitability_and_learns_the_same(tmp_
     with pytest.raises(ValueError, match="exploitability_every"):
         train(Drift, tmp_path / "c", exploitability_every=-1, **THRICE)
     assert not (tmp_path / "c").exists()
+
+
+def test_a_figure_names_its_checkpoint_and_the_last_can_be_asked_for(tmp_path):
+    class Spoiling(Drift):
+        def iterate(self, fraction):
+            self.network.weight.data[:] = 0
+            self.network.bias.data = torch.arange(3.0) * (1 if fraction else -1)
+            return 1000, {}
+
+    run = train(Spoiling, tmp_path, **SMALL | {"steps": 2000, "evaluations": 2})
+    best = min(run.metrics, key=lambda row: row["regret"])
+    assert best != run.metrics[-1]
+    for spec, row in ((run, best), (tmp_path / "last.safetensors", run.metrics[-1])):
+        card = evaluate(spec, 0)
+        assert card.exploitability.value == pytest.approx(row["exploitability"])
+        assert card.steps == card.exploitability.to_dict()["steps"] == row["steps"]
+        assert str(card).count(f" at step {row['steps']:,}") == 2
+    assert exploitability(f"{tmp_path}:temperature=1").steps == best["steps"]
 
 
 def test_tensorboard_reads_each_grading_once_though_work_was_lost(tmp_path):

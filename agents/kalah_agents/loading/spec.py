@@ -196,6 +196,12 @@ def _from_file(path: Path, options: dict[str, Any], rules: Rules | None, is_trus
     if path.suffix.lower() == ".onnx":
         return _from_onnx(path, **_only(options, "an ONNX model", "sims", "value"))
     weights = Weights.load(path)
+    agent = _from_weights(weights, path, options, is_trusted)
+    agent._steps = None if path.parent == SHIPPED else weights.about.get("steps")
+    return agent
+
+
+def _from_weights(weights: Weights, path: Path, options: dict[str, Any], is_trusted: bool) -> Agent:
     if weights.kind == NETWORK:
         return network_agent(Network.from_weights(weights), **_only(options, "a network", "sims"))
     if weights.kind == NTUPLE:

@@ -24,7 +24,7 @@ from kalah_agents.measure.grades import (
     examine,
 )
 from kalah_agents.models.model import VALUE_KINDS, ValueKind
-from kalah_agents.reporting.tables import Table, Tabular
+from kalah_agents.reporting.tables import Table, Tabular, at_step
 from kalah_agents.statistics import shown
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
@@ -67,6 +67,8 @@ class ReportCard(Tabular):
     """What a best response gains against it, on a small board or if that was asked for."""
     remarks: tuple[str, ...] = ()
     """Why a measure is missing."""
+    steps: int | None = None
+    """For a run, the step of the checkpoint that was graded."""
     _answers: Answers | None = None
 
     def rows(self) -> list[dict[str, Any]]:
@@ -84,7 +86,9 @@ class ReportCard(Tabular):
 
     def sections(self) -> list[Table | str]:
         """The tables and remarks that it prints as."""
-        parts: list[Table | str] = [f"Report card of {self.agent}, {self.rules}"]
+        parts: list[Table | str] = [
+            f"Report card of {at_step(self.agent, self.steps)}, {self.rules}"
+        ]
         if self.overall is None:
             parts.append("Not graded against perfect play: `kalah suite` makes a suite for this.")
         else:
@@ -174,7 +178,9 @@ def evaluate(
             player, rung, games, seed, rules=rules, openings=starts, progress=progress
         )
         matches[name] = replace(match, opponent=name)
-    card = ReportCard(agent=player.name, rules=rules, ladder=matches, split=split, hold=held)
+    card = ReportCard(
+        agent=player.name, steps=player._steps, rules=rules, ladder=matches, split=split, hold=held
+    )
     if answers is not None:
         card = replace(
             card,

@@ -75,6 +75,8 @@ class Agent(ABC):
     """Whether its answers depend on the clock."""
     _oracle: str | None = None
     """What it knows without a user having taught it, for `kalah_env.counting`."""
+    _steps: int | None = None
+    """How far training had come, if it is from a run's weights."""
     _ours = False
     """Whether its class is part of kalah-env. A subclass does not inherit this."""
 

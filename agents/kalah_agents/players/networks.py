@@ -79,7 +79,7 @@ class SamplingAgent(Agent):
         super().__init__(seed)
         self.greedy, self.temperature = greedy, positive_number("temperature", temperature)
         self.rules, self.name = greedy.rules, f"{greedy.name}:temperature={temperature:g}"
-        self._oracle = greedy._oracle
+        self._oracle, self._steps = greedy._oracle, greedy._steps
 
     def choose(self, positions: Positions) -> Ints:
         return drawn_from(self.probabilities_batch(positions), self._key())

@@ -118,6 +118,11 @@ class HeatMap(Table):
         return f' style="background: rgb({colour} / {0.7 * abs(lead):.2f})"'
 
 
+def at_step(name: str, steps: int | None) -> str:
+    """An agent's name, and for a run which of its checkpoints it is."""
+    return name if steps is None else f"{name} at step {steps:,}"
+
+
 class Tabular:
     """A result that prints, and shows in Jupyter, as tables and remarks."""
 
