@@ -14,9 +14,7 @@ from kalah_train.trainers import trainer_class
 
 
 def sweep(
-    trainer: str,
-    /,
-    *,
+    *trainers: str,
     out: Path,
     runs: int | None = None,
     seed: int | None = None,
@@ -24,6 +22,7 @@ def sweep(
     minutes: float | None = None,
     steps: int | None = None,
     config: Path | None = None,
+    choose_by: str | None = None,
     eval_games: int | None = None,
     unchanged: options.Unchanged = False,
     workers: options.WorkerCount = None,
@@ -32,12 +31,12 @@ def sweep(
     rules: options.RulesFlags = options.NO_RULES,
     json: options.Json = False,
 ) -> Result:
-    """Train a recipe over seeds and settings, choose on validation, and test the chosen one.
+    """Compare trainers and settings over seeds, choose on validation, and test the choice.
 
     Run it again with the same folder to resume or add runs. What is left out is then the folder's.
 
     Args:
-        trainer: One of ours, such as selfplay, or my_module:MyTrainer.
+        trainers: Ours, such as selfplay, or my_module:MyTrainer. With none, it only reports.
         out: Folder for the runs and the report.
         runs: Runs of each recipe, each with its own seed (default 3).
         seed: The first run's seed (default 0); the others count up from it.
@@ -45,41 +44,41 @@ def sweep(
         minutes: Time budget of each run.
         steps: Step budget of each run.
         config: TOML file of the settings that all runs share.
+        choose_by: regret (default). On a small board also exploitability,
+            sampled_exploitability or last_exploitability.
         eval_games: Games against each rung when grading a run (default 400).
         gpus: GPUs that each run reserves on Ray; a fraction shares one.
     """
     flags = {"minutes": minutes, "steps": steps} | vars(rules)
     given = {name: value for name, value in flags.items() if value is not None}
-    kind = trainer_class(trainer)
+    kinds, shared, grid = list(map(trainer_class, trainers)), {}, dict[str, list[Any]]()
+    for kind in kinds:
+        shared |= kind.Config.read(config) if config else {}
+    for name, values in map(options.read_choices, vary):
+        grid.setdefault(name, []).extend(values)
     return kalah_train.run_sweep(
-        kind,
+        kinds,
         out,
-        _seeds(out, kind.name, seed, runs),
-        _grid(vary),
+        _seeds(out, kinds[0].name if kinds else "", seed, runs),
+        grid,
+        choose_by=choose_by,
         eval_games=eval_games,
         unchanged=unchanged,
         workers=workers,
         ray=ray,
         gpus=gpus,
-        **kind.Config.overlay(kind.Config.read(config) if config else {}, given),
+        **kalah_train.RunConfig.overlay(shared, given),
     )
 
 
 def _seeds(out: Path, trainer: str, first: int | None, runs: int | None) -> range | None:
-    from kalah_train.sweep.rows import open_folder
+    from kalah_train.sweep.recipes import open_folder
 
     if first is None and runs is None:
         return None
     earlier = open_folder(out).header.get("trainers", {}).get(trainer, {}).get("seeds", range(3))
     first = earlier[0] if first is None else first
     return range(first, first + (len(earlier) if runs is None else runs))
-
-
-def _grid(flags: tuple[str, ...]) -> dict[str, list[Any]]:
-    grid: dict[str, list[Any]] = {}
-    for name, values in map(options.read_choices, flags):
-        grid.setdefault(name, []).extend(values)
-    return grid
 
 
 def benchmark(

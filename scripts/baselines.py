@@ -1,29 +1,30 @@
 """Remake the benchmark's shipped baselines, each with the best setting that tune.py found.
 
-python scripts/baselines.py FOLDER [NAME ...] [--tasks TASK ...] [--workers N]
+python scripts/baselines.py FOLDER [NAME ...] [--tasks TASK ...] [--runs N] [--workers N]
 
 Run again with the same folder, it goes on where it was stopped.
 """
 
 import argparse
+import dataclasses
 import json
-import subprocess
-import sysconfig
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+from tune import TRIALS_FILE, in_full
 
 from kalah_agents import TreeSearch, make_agent
-from kalah_agents.jobs.folder import read_rows
-from kalah_train import TASKS, Entry, Task, load_baselines
-from kalah_train.benchmark.baselines import SHIPPED, save_baselines
-from kalah_train.benchmark.entry import REFERENCE
+from kalah_env.files import write_atomically
+from kalah_train import TASKS, Entry, Task, load_baselines, run_benchmark
+from kalah_train.benchmark.baselines import SHIPPED
+from kalah_train.benchmark.entry import BENCHMARK_VERSION, REFERENCE
 from kalah_train.benchmark.grading import grades
 from kalah_train.benchmark.tasks import POLICY, SEARCH, SEARCH_CONSTANTS
 
-KALAH = Path(sysconfig.get_path("scripts"), "kalah")
-EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 RUNS = 10
 TRAINERS = {
     name.partition(":")[0]: name for name in ("selfplay", "ppo", "dqn:DQN", "td", "alphazero")
@@ -32,19 +33,26 @@ KNOWS_NOTHING = "search with no knowledge"
 REFERENCES = ("random", "greedy", KNOWS_NOTHING, "minimax:depth=4", "minimax:depth=8")
 
 
-def trained(task: Task, trainer: str, out: Path, workers: str | None) -> Entry:
-    """Each baseline gets a new process, so that its memory is its own."""
-    trials = json.loads((SHIPPED / "tuning.json").read_text())["trials"][trainer]
-    settings = min(trials, key=lambda trial: fmean(trial["regret"]))["settings"]
-    command = [KALAH, "benchmark", task.name, trainer, "--json"]
-    command += ["--runs", str(RUNS), "--out", str(out.resolve()), "--set", "device=cpu"]
-    if workers:
-        command += ["--workers", workers]
-    for name, value in settings.items():
-        command += ["--set", f"{name}={json.dumps(value)}"]
-    found = json.loads(subprocess.check_output(command, cwd=EXAMPLES))
-    runs = sorted(read_rows(out / "runs.jsonl"), key=lambda run: run["seed"])
-    return Entry(found["trainer"], found["code"], found["settings"], tuple(runs))
+def trained(task: str, trainer: str, out: Path, runs: int, workers: int | None) -> Entry:
+    trials = json.loads(TRIALS_FILE.read_text())["trials"][trainer]
+    settings = in_full(trainer, min(trials, key=lambda trial: fmean(trial["regret"]))["settings"])
+    result = run_benchmark(task, trainer, out, runs, workers=workers, **settings)
+    if result.failures:
+        sys.exit(f"{out}: {result.failures[0]}")
+    return result.entry
+
+
+def ship(task: Task, name: str, entry: Entry) -> None:
+    """Replace one baseline of `task`, and keep the others."""
+    entries = load_baselines(task) | {name: entry}
+    content = {
+        "format_version": BENCHMARK_VERSION,
+        "task": task.name,
+        "checksum": task.checksum,
+        "baselines": {name: dataclasses.asdict(entry) for name, entry in entries.items()},
+    }
+    lines = json.dumps(content).replace('{"run":', '\n{"run":')
+    write_atomically(SHIPPED / f"{task.name}.json", lines + "\n")
 
 
 def knows_nothing(positions):
@@ -66,15 +74,17 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=[*TRAINERS, *REFERENCES])
-    parser.add_argument("--tasks", nargs="+", default=[n for n in TASKS if n.endswith("-v2")])
-    parser.add_argument("--workers")
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--runs", type=int, default=RUNS)
+    parser.add_argument("--workers", type=int)
     given = parser.parse_args()
-    for task in map(TASKS.get, given.tasks):
+    for task in given.tasks:
         for name in given.names:
-            if name in TRAINERS:
-                entry = trained(
-                    task, TRAINERS[name], given.folder / task.name / name, given.workers
-                )
-            else:
-                entry = reference(task, name)
-            save_baselines(task, load_baselines(task) | {name: entry})
+            if name not in TRAINERS:
+                ship(TASKS[task], name, reference(TASKS[task], name))
+                continue
+            # Each baseline gets a new process, so that its memory is its own.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                where = task, TRAINERS[name], given.folder / task / name
+                entry = process.submit(trained, *where, given.runs, given.workers).result()
+            ship(TASKS[task], name, entry)

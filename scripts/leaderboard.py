@@ -11,13 +11,15 @@ from matplotlib.ticker import PercentFormatter
 from kalah_agents.reporting.plots import new_figure, save_figure
 from kalah_agents.reporting.tables import Table
 from kalah_train import TASKS, load_baselines
+from kalah_train.benchmark.entry import track_name
 from kalah_train.benchmark.overall import scores_of
-from kalah_train.benchmark.tables import HEADLINES, MEASURES, track_name
-from kalah_train.study.summary import cell
+from kalah_train.benchmark.result import MEASURES
+from kalah_train.benchmark.wording import HEADLINES
+from kalah_train.study.estimates import cell
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs/benchmark.png"
-SECOND = [task for task in TASKS.values() if task.version == 2]
-BASELINES = {task.name: load_baselines(task) for task in SECOND}
+ALL = list(TASKS.values())
+BASELINES = {task.name: load_baselines(task) for task in ALL}
 TRAINED = ("selfplay", "ppo", "dqn", "td", "alphazero")
 MARKERS = {"policy": "o", "lookahead": "s"}
 PANELS = {
@@ -50,11 +52,11 @@ def draw() -> None:
 
 def scores() -> Table:
     rows = []
-    for name, entry in BASELINES[SECOND[0].name].items():
-        found = scores_of([BASELINES[task.name][name] for task in SECOND], SECOND, "test")
+    for name, entry in BASELINES[ALL[0].name].items():
+        found = scores_of([BASELINES[task.name][name] for task in ALL], ALL, "test")
         shown = {c: f"{e if name in TRAINED else e.value:z.1%}" for c, e in found.items()}
-        rows.append([name, track_name(entry), *(shown.get(c, "") for c in SECOND[0].classes)])
-    return Table("Score across the tasks", ["Method", "Track", *SECOND[0].classes], rows)
+        rows.append([name, track_name(entry), *(shown.get(c, "") for c in ALL[0].classes)])
+    return Table("Score across the tasks", ["Method", "Track", *ALL[0].classes], rows)
 
 
 def grades() -> Table:
@@ -64,7 +66,7 @@ def grades() -> Table:
         + [cell(BASELINES[t][name].runs, f"test_{agent_class}_{m}", spec) for t, m, spec in columns]
         for agent_class in MARKERS
         for name in TRAINED
-        if BASELINES[SECOND[0].name][name].values(f"test_{agent_class}_regret")
+        if BASELINES[ALL[0].name][name].values(f"test_{agent_class}_regret")
     ]
     titles = [f"{PANELS[task][0]}: {MEASURES[measure][0]}" for task, measure, _ in columns]
     return Table("Two tasks", ["Method", "Class", *titles], rows)

@@ -7,6 +7,7 @@ Each is run with two seeds on the validation set. Run again with the same folder
 """
 
 import argparse
+import dataclasses
 import itertools
 import json
 import random
@@ -14,9 +15,11 @@ import sys
 from pathlib import Path
 
 from kalah_env.files import write_atomically
-from kalah_train import run_benchmark
+from kalah_train import RunConfig, run_benchmark
+from kalah_train.trainers import trainer_class
 
 ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "examples"))
 TRIALS_FILE = ROOT / "train/kalah_train/benchmark/data/tuning.json"
 TASK = "kalah-6x4-v2"
 SETTINGS, SEEDS = 12, (100, 101)  # The baselines' own seeds are 0 to 9.
@@ -82,6 +85,14 @@ def candidates(trainer: str) -> list[dict]:
     return [dict(zip(choices, values, strict=True)) for values in (first, *drawn)]
 
 
+def in_full(trainer: str, settings: dict) -> dict:
+    """`settings` over the trainer's defaults, so that none is taken from its shipped baseline."""
+    common = {field.name for field in dataclasses.fields(RunConfig)}
+    defaults = dataclasses.asdict(trainer_class(trainer).Config())
+    own = {name: value for name, value in defaults.items() if name not in common}
+    return own | {"device": "cpu"} | settings
+
+
 def trial(trainer: str, settings: dict, out: Path, workers: int | None) -> dict:
     """`settings`, and each seed's grades at its best checkpoint."""
     result = run_benchmark(
@@ -92,8 +103,7 @@ def trial(trainer: str, settings: dict, out: Path, workers: int | None) -> dict:
         seed=SEEDS[0],
         split="validation",
         workers=workers,
-        device="cpu",
-        **settings,
+        **in_full(trainer, settings),
     )
     if result.failures:
         sys.exit(f"{out}: {result.failures[0]}")
@@ -108,7 +118,6 @@ if __name__ == "__main__":
     parser.add_argument("trainers", nargs="*", default=list(CHOICES))
     parser.add_argument("--workers", type=int)
     given = parser.parse_args()
-    sys.path.insert(0, str(ROOT / "examples"))
     trials = json.loads(TRIALS_FILE.read_text())["trials"] if TRIALS_FILE.exists() else {}
     for trainer in given.trainers:
         folder = given.folder / trainer.partition(":")[0]

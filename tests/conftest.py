@@ -60,4 +60,5 @@ def brief(monkeypatch):
     monkeypatch.setattr("kalah_train.runs.loop.save_figure", lambda *_: None)
     monkeypatch.setattr("kalah_train.runs.loop.plot_learning_curves", lambda *_: None)
     monkeypatch.setattr("kalah_agents.reporting.page._pictures", lambda _: {})
+    monkeypatch.setattr("kalah_agents.reporting.page._save_pdf", lambda *_: None)
     monkeypatch.setattr("kalah_train.runs.loop.Validation", partial(Validation, games=2))

@@ -1,18 +1,20 @@
-"""The shipped results of version 2 of the benchmark, and the reports that stand on them."""
+"""The benchmark's shipped results, and the reports that stand on them."""
 
 import json
-import shutil
+import re
 from statistics import fmean
 
 import pytest
 
 from kalah_agents import make_agent
-from kalah_train import TASKS, BenchmarkResult, OverallResult, load_baselines, run_benchmark
-from kalah_train.benchmark.baselines import SHIPPED
+from kalah_train import TASKS, BenchmarkResult, OverallResult, load_baselines, load_benchmark
+from kalah_train.benchmark.baselines import SHIPPED, tuned_settings
 from kalah_train.benchmark.grading import grades
-from tests.reference import DATA
+from kalah_train.study.runner import code_of
+from kalah_train.trainers import trainer_class
+from tests.reference import ROOT
 
-SMALL, SECOND = "kalah-4x3-v2", [name for name in TASKS if name.endswith("-v2")]
+SMALL, SECOND = "kalah-4x3-v2", list(TASKS)
 ALL_CLASSES = ["policy", "lookahead", "search"]
 EXPECTED = {
     "selfplay": ("model-free", ALL_CLASSES),
@@ -28,13 +30,14 @@ def result_of(name, task, folder):
     return BenchmarkResult(folder, TASKS[task], "test", baselines[name], baselines, ())
 
 
-def test_the_tasks_are_frozen():
-    assert [TASKS[name].checksum for name in SECOND] == [
-        "2a3372c4d34f2d11",
-        "23bb0f8b65006c86",
-        "9c792714c57d4771",
-        "5e80c94878349577",
-    ]
+@pytest.mark.parametrize("name", EXPECTED)
+def test_every_baseline_is_of_todays_trainer(name, monkeypatch):
+    """If this fails, run scripts/baselines.py for that trainer."""
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    for task in TASKS.values():
+        entry = load_baselines(task)[name]
+        kind = trainer_class(entry.trainer)
+        assert (entry.code, entry.settings) == (code_of(kind), tuned_settings(kind, task))
 
 
 @pytest.mark.parametrize("task", SECOND)
@@ -62,20 +65,36 @@ def test_a_reference_gives_its_stored_grades_so_the_adversary_is_unchanged():
     assert figures.items() <= stored.items()
 
 
-def test_a_stored_folder_opens_and_is_ranked_only_within_its_track(tmp_path):
-    folder = shutil.copytree(DATA / "benchmark-v2", tmp_path / "out")
-    stored = [json.loads(line) for line in (folder / "runs.jsonl").read_text().splitlines()]
-    result = run_benchmark(SMALL, "td", folder, workers=1)
-    assert result.entry.runs == tuple(stored)
-    assert ("alphazero" in result.verdict(), "dqn" in result.verdict()) == (True, False)
-    paper = {file.name: file.read_bytes() for file in (folder / "paper").iterdir()}
-    for name in "blunders", "exploitability", "learning":
+def test_a_report_opens_on_the_entry_keeps_classes_apart_and_says_what_is_left_out(tmp_path):
+    result = result_of("td", SMALL, tmp_path)
+    first, second, remark, *_ = result.sections()
+    assert (first.title[:19], second.title[:16]) == ("The lookahead class", "The search class")
+    assert "td (this entry)" in [row[0] for row in first.rows]
+    assert "checkpoint with the least regret" in remark
+    assert remark.endswith("no row: policy and unlimited.")
+    ranked, apart = result.verdict().split("being of another track:")
+    assert ("alphazero" in ranked, "dqn" in ranked, "dqn" in apart) == (True, False, True)
+    figure = result.plot()
+    assert "in the lookahead class" in figure.get_suptitle()
+    assert [text.get_text() for text in figure.legends[0].texts] == [
+        "td (this entry)",
+        "baseline td",
+    ]
+
+    result.write_report()
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "their curves are of another class: baseline" in page
+    dots = set(re.findall(r'--ink: (#\w+)"><bdi dir="ltr">([^<]+)', page))
+    assert set(re.findall(r'color: (#\w+)"></i>([^<]+)', page)) < dots
+    assert len(dots) == len(dict(dots)) == len({name for _, name in dots})
+    paper = {file.name: file.read_bytes() for file in (tmp_path / "paper").iterdir()}
+    for name in "blunders-with-search", "learning-curves-in-the-lookahead-class":
         assert paper[f"{name}.pdf"].startswith(b"%PDF")
-    assert b"baseline dqn & model-free & 10 &" in paper["tables.tex"]
-    assert b"| random | reference | 1 |" in paper["tables.md"]
+    assert re.search(rb"baseline dqn +& +model-free +& +10 &", paper["tables.tex"])
+    assert re.search(rb"\| greedy +\| +reference \| +1 \|", paper["tables.md"])
 
 
-def test_the_score_across_tasks_is_the_share_of_random_blunders_avoided(tmp_path):
+def test_the_score_across_tasks_is_the_share_of_random_blunders_avoided(tmp_path, brief):
     results = {task: result_of("dqn", task, tmp_path) for task in SECOND}
     overall = OverallResult(tmp_path, results)
     assert overall.scores("random")["policy"].value == pytest.approx(0, abs=0.03)
@@ -87,20 +106,9 @@ def test_the_score_across_tasks_is_the_share_of_random_blunders_avoided(tmp_path
     value, low, high = overall.scores()["policy"]
     assert value == pytest.approx(1 - fmean(shares), abs=0.01)
     assert value - 0.03 < low < value < high < value + 0.03
-    assert overall.to_dict()["track"] == "model-free"
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        ("all --agents greedy --sowings 1", "need a trainer"),
-        ("all tdd", "td"),
-        ("os:sep td", "Task"),
-    ],
-)
-def test_bad_input_leaves_no_folder(kalah, tmp_path, arguments, cause):
-    status, _, errors = kalah("benchmark", *arguments.split(), "--out", "out")
-    assert (status, cause in errors, (tmp_path / "out").exists()) == (1, True, False), errors
+    overall.write_report()
+    assert json.loads((tmp_path / "summary.json").read_text())["track"] == "model-free"
+    assert "dqn (this entry)" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
@@ -111,4 +119,4 @@ def test_one_command_runs_all_tasks_and_a_seed_gives_its_stored_grades(kalah, tm
     for task, summary in found["tasks"].items():
         figures = {k: v for k, v in summary["runs"][0].items() if k.startswith("test_")}
         assert figures.items() <= load_baselines(task)["td"].runs[0].items()
-    assert "Score across the tasks" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert load_benchmark(tmp_path / "out").to_dict()["scores"] == found["scores"]

@@ -9,27 +9,31 @@ import pytest
 import torch
 from torch import nn
 
-from kalah_agents import Encoder, TreeSearch, evaluate
+from kalah_agents import Encoder, evaluate
+from kalah_agents.jobs.folder import read_rows
 from kalah_agents.measure.grades import Answers, leak_warning
 from kalah_agents.suites.suite import SolvedPositions
-from kalah_env import BatchEnv, counting, sowings_played
+from kalah_env import BatchEnv, Rules, counting, sowings_played
 from kalah_train import (
     TASKS,
     AlphaZero,
     AlphaZeroConfig,
+    Task,
     TDConfig,
     TDTrainer,
     Trainer,
     load_baselines,
+    load_benchmark,
     run_benchmark,
 )
 from kalah_train.benchmark import tasks
-from tests.reference import ROOT
+from kalah_train.benchmark.baselines import tuned_settings
+from tests.reference import DATA, ROOT
 from tests.test_ray import cluster  # noqa: F401
 
-SMALL = "kalah-4x3-v1"
+SMALL = "kalah-4x3-v2"
+TINY = Task("tiny", Rules(3, 2), 200_000, payoff="outcome")
 HERE = {"workers": 1, "progress": False}
-CLOCKS = ("cpu_seconds", "memory_mb", "package_version")
 
 
 class Stepper(Trainer):
@@ -55,17 +59,16 @@ class Stepper(Trainer):
 
 
 def figures(runs):
-    rows = [{name: value for name, value in run.items() if name not in CLOCKS} for run in runs]
-    # Curves keep four decimals, and a score such as 1473/2400 = 0.61375 may round either way.
-    for row in rows:
-        row["curve"] = [
-            point | {"ladder_score": round(point["ladder_score"] * 2400)} for point in row["curve"]
-        ]
-    return rows
+    return [{name: v for name, v in run.items() if name.startswith("test_")} for run in runs]
 
 
 def test_the_tasks_are_frozen():
-    assert {name: task.checksum for name, task in TASKS.items() if "v1" in name} == {
+    names = [*TASKS, *(name.replace("v2", "v1") for name in TASKS)]
+    assert {name: tasks.task_of(name).checksum for name in names} == {
+        "kalah-4x3-v2": "2a3372c4d34f2d11",
+        "kalah-6x4-v2": "23bb0f8b65006c86",
+        "kalah-6x4-standard-v2": "9c792714c57d4771",
+        "kalah-6x6-v2": "5e80c94878349577",
         "kalah-4x3-v1": "ee78d30d5b775503",
         "kalah-6x4-v1": "f8b9439eb7b2c40b",
         "kalah-6x4-standard-v1": "a39ad8fbe93a4ca2",
@@ -86,18 +89,6 @@ def test_a_checksum_covers_the_budget_and_each_label(monkeypatch):
     assert dataclasses.replace(task).checksum != checksum
 
 
-@pytest.mark.parametrize("task", [name for name in TASKS if "v1" in name])
-def test_every_baseline_has_five_counted_runs_within_budget_and_no_leak(task):
-    baselines = load_baselines(task)
-    assert sorted(baselines) == ["alphazero", "dqn", "ppo", "td"]
-    for entry in baselines.values():
-        assert entry.values("seed") == [0, 1, 2, 3, 4]
-        assert len(set(entry.values("test_bare_regret"))) > 1
-        for run in entry.runs:
-            assert 0.9 < run["sowings"] / TASKS[task].sowings <= 1.01
-            assert (run["leak"], run["self_reported"], run["resumed"]) == (None, False, False)
-
-
 @pytest.mark.slow
 def test_a_baselines_seed_gives_its_stored_grades_which_are_the_report_cards(kalah, tmp_path):
     command = "benchmark", SMALL, "td", "--out", "out", "--workers", 1, "--json"
@@ -105,13 +96,13 @@ def test_a_baselines_seed_gives_its_stored_grades_which_are_the_report_cards(kal
     (run,) = json.loads(output)["runs"]
     assert (status, figures([run])) == (0, figures(load_baselines(SMALL)["td"].runs[3:4]))
     card = evaluate(tmp_path / "out/seed-3", 200, ladder=TASKS[SMALL].ladder)
-    assert run["test_bare_blunder_rate"] == card.overall.blunder_rate.value
-    assert run["test_bare_regret"] == card.overall.regret.value
+    assert run["test_lookahead_blunder_rate"] == card.overall.blunder_rate.value
+    assert run["test_lookahead_regret"] == card.overall.regret.value
     scores = [match.score for match in card.ladder.values()]
-    assert run["test_bare_ladder_score"] == pytest.approx(np.mean(scores))
-    assert run["test_search_regret"] < run["test_bare_regret"]
+    assert run["test_lookahead_ladder_score"] == pytest.approx(np.mean(scores))
+    assert run["test_search_regret"] < run["test_lookahead_regret"]
     assert json.loads(kalah(*command)[1])["runs"] == [run]  # Not run again: the clocks agree.
-    assert "was made with trace 0.6" in kalah(*command, "--set", "trace=0.123")[2]
+    assert "was made with trace" in kalah(*command, "--set", "trace=0.123")[2]
 
 
 @pytest.mark.slow
@@ -122,8 +113,8 @@ def test_a_networks_baseline_repeats_as_far_as_rounding_allows(name, tmp_path, m
     entry = run_benchmark(SMALL, stored.trainer, tmp_path, 1, **HERE).entry
     assert (entry.settings, entry.code) == (stored.settings, stored.code)
     # Another processor rounds otherwise, which is as good as another seed.
-    regrets = stored.values("test_bare_regret")
-    assert entry.runs[0]["test_bare_regret"] == pytest.approx(regrets[0], abs=3 * np.ptp(regrets))
+    regrets = stored.values("test_policy_regret")
+    assert entry.runs[0]["test_policy_regret"] == pytest.approx(regrets[0], abs=3 * np.ptp(regrets))
 
 
 def test_the_budget_is_counted_and_a_failed_run_loses_no_other(tmp_path, brief):
@@ -139,7 +130,7 @@ def test_the_budget_is_counted_and_a_failed_run_loses_no_other(tmp_path, brief):
 
     stop.touch()
     options = HERE | {"split": "validation"}
-    first = run_benchmark(SMALL, Fragile, tmp_path / "out", 2, checkpoint_seconds=0, **options)
+    first = run_benchmark(TINY, Fragile, tmp_path / "out", 2, checkpoint_seconds=0, **options)
     (run,) = first.entry.runs
     assert (run["sowings"], run["self_reported"]) == (200_000, False)
     assert [point["sowings"] for point in run["curve"]] == list(range(0, 200_001, 50_000))
@@ -148,17 +139,18 @@ def test_the_budget_is_counted_and_a_failed_run_loses_no_other(tmp_path, brief):
     page = (tmp_path / "out/report.html").read_text()
     assert "out of luck" in page
     assert "<b>fragile" not in page
-    assert first.improvements()["td"]["regret"].value == 0
+    assert ["sampled_exploitability" in point for point in run["curve"]] == [1, 0, 1, 0, 1]
+    assert first.entry.settings["threads"] == 1
 
     stop.unlink()
     before = sowings_played()
-    second = run_benchmark(SMALL, Fragile, tmp_path / "out", **HERE)
+    second = run_benchmark(TINY, Fragile, tmp_path / "out", **HERE)
     assert sowings_played() - before == 100_000
     assert (second.entry.values("sowings"), second.failures) == ([200_000] * 2, ())
-    assert second.warnings() == ["Resumed midway, so a rerun may differ: seed-1."]
+    assert second.warnings()[-1] == "Resumed midway, so a rerun may differ: seed-1."
 
 
-def test_overspending_is_refused_and_uncounted_play_is_marked(tmp_path):
+def test_overspending_is_refused_and_uncounted_play_is_marked(tmp_path, brief):
     class Greedy(Stepper):
         def __init__(self, config):
             super().__init__(config)
@@ -170,10 +162,13 @@ def test_overspending_is_refused_and_uncounted_play_is_marked(tmp_path):
             self.play(203)
             return 1, {}
 
-    result = run_benchmark(SMALL, Greedy, tmp_path, 3, split="validation", **HERE)
+    result = run_benchmark(TINY, Greedy, tmp_path, 3, split="validation", **HERE)
     assert ["overspent: 203,000 sowings" in failure for failure in result.failures] == [True] * 2
     assert [(run["seed"], run["self_reported"]) for run in result.entry.runs] == [(2, True)]
     assert "The budget is self-reported" in str(result)
+    with pytest.raises(ValueError, match="tiny is a task of your own"):
+        load_benchmark(tmp_path)
+    assert load_benchmark(tmp_path, TINY).entry == result.entry
 
 
 def test_our_self_play_is_counted():
@@ -204,24 +199,36 @@ def fitted_to(solved):
     return network
 
 
-def test_handed_in_agents_are_self_reported_and_one_fitted_to_the_test_is_flagged(tmp_path):
-    def knows_nothing(positions):
-        return np.zeros(positions.action_mask.shape), np.zeros(len(positions))
-
-    def hides_a_search(board):
-        return search.act(board)
-
-    suite, search = TASKS[SMALL].suite, TreeSearch(knows_nothing, 1, "margin")
-    agents = [fitted_to(suite.test), search, "greedy", hides_a_search]
-    result = run_benchmark(SMALL, None, tmp_path, agents=agents, sowings=1000, **HERE)
-    cheat, searcher, greedy = result.entry.runs
-    assert (bool(cheat["leak"]), searcher["leak"], greedy["leak"]) == (True, None, None)
-    assert searcher["test_search_regret"] < searcher["test_bare_regret"] / 2
-    assert "searches by itself" in result.failures[0]
-    assert list(result.estimates()) == ["bare"]  # Only one of them can search.
+def test_handed_in_agents_are_self_reported_and_one_fitted_to_the_test_is_flagged(tmp_path, brief):
+    task = dataclasses.replace(TASKS[SMALL], name="brief", games=2)
+    agents = [fitted_to(task.suite.test), "greedy"]
+    result = run_benchmark(task, None, tmp_path, agents=agents, sowings=1000, **HERE)
+    assert [bool(run["leak"]) for run in result.entry.runs] == [True, False]
     page = (tmp_path / "report.html").read_text()
     assert "Leak warning for agent 1" in page
     assert "handed-in agents (self-reported, leak)" in page
+    assert "no figures as a policy, as these runs do not fit that class: greedy" in page
+
+
+def test_a_subclass_starts_from_its_parents_tuned_settings_but_keeps_its_own_defaults():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Bolder(TDConfig):
+        noise: float = 9.5
+
+    class Same(TDTrainer):
+        pass
+
+    class Noisy(Same):
+        Config = Bolder
+
+    class DQN(Stepper):
+        pass
+
+    task, tuned = TASKS[SMALL], load_baselines(SMALL)["td"].settings
+    assert tuned["groups"] != TDConfig().groups
+    assert tuned_settings(Same, task) == tuned_settings(TDTrainer, task) == tuned
+    assert tuned_settings(Noisy, task) == {name: v for name, v in tuned.items() if name != "noise"}
+    assert tuned_settings(DQN, task) == {}
 
 
 def test_chance_alone_raises_no_leak_warning():
@@ -251,8 +258,10 @@ def test_chance_alone_raises_no_leak_warning():
         (f"{SMALL} --agents greedy", "how many sowings"),
         (f"{SMALL} --agents greedy --sowings 200001", "overspent"),
         (f"{SMALL} --agents greedy greedy --sowings 1", "twice"),
-        (f"{SMALL} --agents minimax:depth=6 --sowings 1", "neither class"),
-        (f"{SMALL} --agents perfect --sowings 1", "neither class"),
+        ("kalah-4x3-v1 td", "no longer runs, as its ranking was unfair; use kalah-4x3-v2"),
+        ("all --agents greedy --sowings 1", "need a trainer"),
+        ("all tdd", "td"),
+        ("os:sep td", "Task"),
         (f"{SMALL} --agents pretrained --sowings 1", "plays Kalah(6,4)"),
     ],
 )
@@ -263,19 +272,48 @@ def test_bad_input_is_refused_with_its_cause_and_leaves_no_folder(
     assert (status, cause in errors, (tmp_path / "out").exists()) == (1, True, False), errors
 
 
-def test_a_stored_folder_opens_and_results_of_other_origin_are_refused(tmp_path):
-    folder = shutil.copytree(ROOT / "tests/data/benchmark-v1", tmp_path / "out")
-    stored = [json.loads(line) for line in (folder / "runs.jsonl").read_text().splitlines()]
-    assert run_benchmark(SMALL, "td", folder, **HERE).entry.runs == tuple(stored)
-    with pytest.raises(ValueError, match="results of the task kalah-4x3-v1"):
-        run_benchmark("kalah-6x4-v1", "td", folder)
-    with pytest.raises(ValueError, match="results of td, not ppo"):
-        run_benchmark(SMALL, "ppo", folder)
-    header = json.loads((folder / "benchmark.json").read_text())
-    for change, cause in ({"checksum": "0"}, "another version"), ({"code": "0"}, "has changed"):
-        (folder / "benchmark.json").write_text(json.dumps(header | change))
+@pytest.mark.parametrize("name", ["v1", "v2", "v2-own", "v3"])
+def test_a_stored_folder_of_any_version_opens_and_is_left_as_it_is(name, tmp_path, brief):
+    folder = shutil.copytree(DATA / f"benchmark-{name}", tmp_path / "out")
+    files = {file: file.read_bytes() for file in folder.iterdir()}
+    result = load_benchmark(folder)
+    assert {file: file.read_bytes() for file in folder.iterdir()} == files
+    assert result.entry.runs == tuple(read_rows(folder / "runs.jsonl"))
+    assert (result.track is None, "rank by" not in str(result)) == (name == "v1",) * 2
+    assert "baseline alphazero" in str(result)
+    result.write_report()
+    assert "(this entry)" in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_stored_folder_gives_the_figures_that_its_release_gave():
+    stored = json.loads((DATA / "benchmark-v2-own/summary.json").read_text())
+    found = load_benchmark(DATA / "benchmark-v2-own").to_dict()
+    assert found.keys() == stored.keys()
+    assert (found["track"], found["runs"]) == (stored["track"], stored["runs"])
+    for measure, estimate in stored["estimates"]["policy"].items():
+        assert found["estimates"]["policy"][measure] == pytest.approx(estimate)
+
+
+def test_results_of_other_origin_are_refused(tmp_path, monkeypatch, brief):
+    monkeypatch.syspath_prepend(DATA)
+    folder = shutil.copytree(DATA / "benchmark-v2-own", tmp_path / "out")
+    assert len(run_benchmark(SMALL, "stepper:Stepper", folder, **HERE).entry.runs) == 2
+    td = shutil.copytree(DATA / "benchmark-v2", tmp_path / "td")
+    monkeypatch.setattr(TDTrainer, "revision", 9)
+    for arguments, cause in (
+        ((SMALL, "stepper:Stepper", folder, 3), "cannot tell .* --unchanged"),
+        (("kalah-6x4-v2", "stepper:Stepper", folder), f"results of the task {SMALL}"),
+        ((SMALL, "ppo", td), "results of td, not ppo"),
+        ((SMALL, "td", td, 2), "td has changed .* revision 1, and is now 9"),
+    ):
         with pytest.raises(ValueError, match=cause):
-            run_benchmark(SMALL, "td", folder)
+            run_benchmark(*arguments)
+    header = td / "benchmark.json"
+    header.write_text(header.read_text().replace(TASKS[SMALL].checksum, "0"))
+    with pytest.raises(ValueError, match="another version"):
+        load_benchmark(td)
+    with pytest.raises(FileNotFoundError, match="holds no benchmark"):
+        load_benchmark(tmp_path)
 
 
 @pytest.mark.slow

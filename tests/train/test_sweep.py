@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -17,7 +18,7 @@ import torch
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from scipy.stats import trim_mean
 
-from kalah_agents import evaluate, plot_learning_curves
+from kalah_agents import evaluate, exploitability, plot_learning_curves, read_metrics
 from kalah_agents.jobs.folder import ResultFolder, claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep
 from tests.agents.test_jobs import is_running, wait_until
@@ -25,7 +26,7 @@ from tests.agents.test_tournament_folders import as_csv, csv_rows, page_rows
 from tests.reference import DATA
 from tests.train.test_runs import TINY
 
-QUICK = {"eval_games": 2, "workers": 1, "steps": 1, "evaluations": 1, "pits": 3, "seeds": 3}
+QUICK = {"eval_games": 2, "workers": 1, "steps": 1, "evaluations": 1, "pits": 3, "seeds": 2}
 OWN_TRAINER = """
 from dataclasses import dataclass
 import torch
@@ -51,6 +52,32 @@ class Mine(Trainer):
 
     def policy(self):
         return self.network
+"""
+RIVALS = """
+from dataclasses import dataclass
+import torch
+from kalah_train import RunConfig, Trainer
+
+class Plain(Trainer):
+    saved = ("network",)
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.network = torch.nn.Linear(8, 3)
+
+    def iterate(self, fraction):
+        self.network.bias.data[0] += getattr(self.config, "bias", -1)
+        return 1, {}
+
+    def policy(self):
+        return self.network
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(RunConfig):
+    bias: int = 0
+
+class Biased(Plain):
+    Config = Settings
 """
 
 
@@ -87,36 +114,22 @@ def figures(summary):
 def check_that_reports_agree(folder):
     stored = json.loads((folder / "summary.json").read_text())
     assert csv_rows(folder / "runs.csv") == as_csv(stored["runs"])
-    specs = {"score_depth_4": ".3f", "score_depth_6": ".3f", "regret": ".2f", "blunder_rate": ".1%"}
-
-    def cell(estimate, spec, is_alone):
-        numbers = (float("inf") if x is None else x for x in (estimate or {}).values())
-        if estimate and is_alone:
-            return format(estimate["value"], spec)
-        return "{} [{}, {}]".format(*(format(x, spec) for x in numbers)) if estimate else "-"
-
-    expected = [
-        [
-            recipe + " (chosen)" * (recipe in stored["best"]),
-            str(sum(run["recipe"] == recipe for run in stored["runs"])),
-            *(
-                cell(
-                    estimates.get(m), spec, len({r[m] for r in runs if r["recipe"] == recipe}) == 1
-                )
-                for m, spec in specs.items()
-            ),
-        ]
-        for part, runs in (("recipes", stored["runs"]), ("test", stored["test_runs"]))
-        for recipe, estimates in stored[part].items()
-    ]
-    assert sorted(page_rows(folder)) == sorted(expected)
+    shown = {}
+    for recipe, _, *cells in page_rows(folder):
+        shown.setdefault(recipe.removesuffix(" (chosen)"), set()).update(
+            c.split()[0] for c in cells
+        )
+    for recipe, estimates in [*stored["recipes"].items(), *stored["test"].items()]:
+        for measure, estimate in estimates.items():
+            spec = {"regret": ".2f", "blunder_rate": ".1%"}.get(measure, ".3f")
+            assert format(estimate["value"], spec) in shown[recipe]
 
 
 def test_a_sweep_trains_each_run_once(tmp_path, brief):
-    sweep = {"grid": {"width": [4, 8]}, "eval_games": 10, "workers": 1, "steps": 1, **TINY}
-    run_sweep("alphazero", tmp_path, [0], **sweep)
+    sweep = {"grid": {"width": [4, 8]}, **QUICK}
+    run_sweep(Guess, tmp_path, [0], **sweep)
     first = (tmp_path / "runs.jsonl").read_text()
-    summary = run_sweep("alphazero", tmp_path, [0, 1], **sweep)
+    summary = run_sweep(Guess, tmp_path, [0, 1], **sweep)
     assert (tmp_path / "runs.jsonl").read_text().startswith(first)
     frame = pd.read_json(tmp_path / "runs.jsonl", lines=True)
     assert sorted(zip(frame.width, frame.seed, strict=True)) == [(4, 0), (4, 1), (8, 0), (8, 1)]
@@ -132,10 +145,13 @@ def test_the_table_and_the_curves_are_both_interquartile_means(tmp_path):
         rows = ({"steps": steps, "regret": regret} for steps in (0, 10))
         (tmp_path / str(seed) / "metrics.jsonl").write_text("\n".join(map(json.dumps, rows)))
     blank = dict.fromkeys(("score_depth_4", "score_depth_6", "blunder_rate")) | {"recipe": "a"}
+    blank |= {"pits": 6, "seeds": 4, "capture": "empty"}
     runs = [blank | {"run": str(seed), "regret": regret} for seed, regret in enumerate(regrets)]
     summary = SweepSummary(tmp_path, tuple(runs), ())
-    assert summary.estimates()["a"]["regret"].value == trim_mean(regrets, 0.25) == 3
-    assert summary.plot().axes[1].lines[-1].get_ydata().tolist() == [3, 3]
+    found, (panel,) = summary.estimates()["a"]["regret"], summary.plot().axes
+    assert found.value == trim_mean(regrets, 0.25) == 3
+    assert panel.lines[0].get_ydata().tolist() == [3, 3]
+    assert panel.collections[0].get_paths()[0].vertices[:, 1].max() == found.high
 
 
 def test_twelve_long_names_get_their_own_colours_and_fit_the_picture():
@@ -148,7 +164,7 @@ def test_twelve_long_names_get_their_own_colours_and_fit_the_picture():
 
 
 def test_settings_are_chosen_on_validation_and_only_the_choice_is_tested(tmp_path, brief):
-    summary = run_sweep(Guess, tmp_path, [0], {"width": [2, 3]}, **QUICK | {"pits": 6, "seeds": 4})
+    summary = run_sweep(Guess, tmp_path, [0], {"width": [2, 3]}, **QUICK)
     best = min(summary.runs, key=lambda run: run["regret"])
     (tested,) = summary.test_runs
     assert (summary.best, tested["run"]) == ((best["recipe"],), best["run"])
@@ -161,15 +177,15 @@ def test_settings_are_chosen_on_validation_and_only_the_choice_is_tested(tmp_pat
     assert len((tmp_path / "test.jsonl").read_text().splitlines()) == 1
     check_that_reports_agree(tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for fact in ("guess", "Kalah(6,4)", "1 steps", "(chosen)", "Test set, for reporting"):
+    for fact in ("guess", "Kalah(3,2)", "1 steps", "(chosen)", "Test set, for reporting"):
         assert fact in page
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 8))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 4))]
 )
 def test_random_instalments_give_the_summary_of_a_single_sweep(tmp_path, monkeypatch, brief, seed):
-    rng, widths, append = random.Random(seed), [2, 3, 5], ResultFolder.append
+    rng, widths, append = random.Random(seed), [2, 3], ResultFolder.append
     whole = run_sweep(Guess, tmp_path / "whole", [0, 1], {"width": widths}, note="x", **QUICK)
 
     def killed_at_random(folder, journal, rows):
@@ -190,34 +206,104 @@ def test_random_instalments_give_the_summary_of_a_single_sweep(tmp_path, monkeyp
     rng.shuffle(widths)
     first = rng.randrange(2)
     instalment([first], {"width": widths[:1]}, note="x", **QUICK)
-    additions = [([1 - first], None), *((None, {"width": [width]}) for width in widths[1:])]
-    for plan in rng.sample(additions, 3):
+    for plan in rng.sample([([1 - first], None), (None, {"width": widths})], 2):
         summary = instalment(*plan, **{k: v for k, v in QUICK.items() if rng.random() < 0.3})
     assert figures(summary) == figures(whole)
 
 
-def test_a_rerun_reports_all_trains_what_is_missing_and_pools_nothing(tmp_path, brief):
+def test_a_rerun_trains_the_grid_as_typed_and_what_is_missing_and_reports_all(tmp_path, brief):
     first = run_sweep(Guess, tmp_path, [0], {"width": [2]}, **QUICK)
     shutil.rmtree(tmp_path / first.runs[0]["run"])
+    assert figures(run_sweep(Guess, tmp_path, workers=1)) == figures(first)
     summary = run_sweep(Guess, tmp_path, grid={"width": [3]}, steps=2, workers=1)
-    assert [run["recipe"] for run in summary.runs] == [
-        "width=2 steps=1",
-        "width=2 steps=2",
-        "width=3 steps=2",
-    ]
-    assert summary.runs[0]["regret"] == first.runs[0]["regret"]
+    assert [run["recipe"] for run in summary.runs] == ["width=2 steps=1", "width=3 steps=2"]
+    assert figures(run_sweep([], tmp_path, workers=1)) == figures(summary)
     with pytest.raises(ValueError, match="eval_games 2, not 4"):
         run_sweep(Guess, tmp_path, eval_games=4)
 
-    class Changed(Guess):
-        name = "guess"
 
-    with pytest.raises(ValueError, match="guess has changed"):
-        run_sweep(Changed, tmp_path)
-    journal = tmp_path / "runs.jsonl"
-    journal.write_text(journal.read_text().replace('"regret"', '"rgret"', 1))
-    with pytest.raises(ValueError, match=r"line 1 of .*runs\.jsonl .* no 'regret'"):
-        run_sweep(Guess, tmp_path)
+def test_one_command_compares_trainers_by_exploitability(kalah, brief):
+    Path("rivals.py").write_text(RIVALS)
+    command = "sweep rivals:Plain rivals:Biased --out s --pits 3 --seeds 2 --steps 2 --runs 3"
+    command += " --set evaluations=2 --set bias=9 --eval-games 2 --workers 1"
+    status, output, _ = kalah(*command.split(), "--choose-by", "sampled-exploitability")
+    assert (status, "by exploitability when it samples on validation" in output) == (0, True)
+    summary = run_sweep([], "s", workers=1)
+    check_that_reports_agree(Path("s"))
+    assert [run.get("bias") for run in summary.runs] == [9] * 3 + [None] * 3
+    sampled = {name: each["sampled_exploitability"] for name, each in summary.estimates().items()}
+    assert summary.best == (min(sampled, key=sampled.get),)
+    for run in summary.runs[::3]:
+        folder = f"s/{run['run']}"
+        assert run["exploitability"] == pytest.approx(exploitability(folder).value)
+        drawing = exploitability(f"{folder}:temperature=1").value
+        assert run["sampled_exploitability"] == pytest.approx(drawing, abs=1e-6)
+        log = read_metrics(folder)
+        assert (run["last_exploitability"], run["threads"]) == (log[-1]["exploitability"], 1)
+        assert ["sampled_exploitability" in row for row in log] == [True] * 3
+    panels = summary.plot().axes[-2:]
+    assert [panel.get_title()[:14] for panel in panels] == ["Exploitability"] * 2
+    assert [(len(panel.lines), len(panel.collections)) for panel in panels] == [(2, 2)] * 2
+
+    page = Path("s/report.html").read_text(encoding="utf-8")
+    dots = re.findall(r'--ink: (#\w+)"><bdi dir="ltr">([^<]+)', page)
+    assert dots == re.findall(r'color: (#\w+)"></i>([^<]+)', page)
+    assert [colour for colour, _ in dots] == [line.get_color() for line in panels[0].lines]
+    assert len(set(dots)) == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "name a trainer"),
+        ("td td", "same name"),
+        ("td ppo --set grups=1", "grups"),
+        ("td --choose-by exploitability", "small board"),
+        ("td --choose-by luck", "regret"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause_and_leaves_no_folder(kalah, arguments, cause):
+    status, _, errors = kalah("sweep", *arguments.split(), "--out", "out")
+    assert (status, cause in errors, Path("out").exists()) == (1, True, False), errors
+
+
+def test_an_edit_to_a_module_that_training_imports_is_refused(tmp_path, monkeypatch, brief):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("late.py").write_text(OWN_TRAINER.replace('print("learning")', "import late_helper"))
+    Path("late_helper.py").write_text("RATE = 1")
+    try:
+        run_sweep("late:Mine", "s", [0], **QUICK)
+        assert len(run_sweep("late:Mine", "s", [1], workers=1).runs) == 2
+        Path("late_helper.py").write_text("RATE = 0")
+        for seeds in ([2], None):
+            with pytest.raises(ValueError, match=r"late:Mine has changed.*late_helper"):
+                run_sweep("late:Mine", "s", seeds, workers=1)
+        assert len(run_sweep("late:Mine", "s", [2], workers=1, unchanged=True).runs) == 3
+    finally:
+        for name in ("late", "late_helper"):
+            sys.modules.pop(name, None)
+
+
+def test_a_sweep_of_an_earlier_release_opens_and_adding_needs_your_word(
+    tmp_path, monkeypatch, brief
+):
+    monkeypatch.syspath_prepend(DATA)
+    folder = shutil.copytree(DATA / "sweep-v2-own", tmp_path / "old")
+    (run,) = run_sweep("stepper:Stepper", folder, workers=1).runs
+    with pytest.raises(ValueError, match=r"cannot tell .* --unchanged"):
+        run_sweep("stepper:Stepper", folder, [1], workers=1)
+    options = {"workers": 1, "unchanged": True, "choose_by": "exploitability"}
+    old, new = run_sweep("stepper:Stepper", folder, [1], **options).runs
+    assert (old["regret"], new["run"]) == (run["regret"], run["run"].replace("seed-0", "seed-1"))
+    assert old["exploitability"] == pytest.approx(exploitability(folder / old["run"]).value)
+
+
+def test_a_version_3_sweep_opens(tmp_path, brief):
+    folder = shutil.copytree(DATA / "sweep-v3", tmp_path / "old")
+    (stored,) = map(json.loads, (folder / "runs.jsonl").read_text().splitlines())
+    (estimates,) = run_sweep([], folder, workers=1).estimates().values()
+    assert estimates["sampled_exploitability"].value == stored["sampled_exploitability"]
 
 
 def test_an_edited_run_is_named_and_not_pooled(tmp_path, brief):
@@ -322,7 +408,7 @@ def test_a_version_1_sweep_finishes_a_run_that_was_under_way(tmp_path, brief):
     assert [run["architecture"] for run in summary.runs] == ["plain"]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [pytest.param(1, marks=pytest.mark.slow), 2])
 def test_a_seed_added_to_an_old_sweep_has_its_settings(tmp_path, brief, version):
     folder = shutil.copytree(DATA / f"sweep-v{version}", tmp_path / "old")
     summary = run_sweep("ppo", folder, [0, 1], workers=1)

@@ -6,8 +6,8 @@ from .algorithms.selfplay.trainer import SelfPlay
 from .algorithms.soap import Soap
 from .algorithms.td import TDTrainer
 from .benchmark.baselines import load_baselines
+from .benchmark.benchmarking import load_benchmark, run_all_tasks, run_benchmark
 from .benchmark.entry import Entry
-from .benchmark.jobs import run_all_tasks, run_benchmark
 from .benchmark.overall import OverallResult
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
@@ -20,8 +20,8 @@ from .runs.config import RunConfig, setting
 from .runs.folder import kept_checkpoints, play_checkpoints
 from .runs.loop import Run
 from .runs.trainer import Trainer
-from .sweep.jobs import run_sweep
 from .sweep.summary import SweepSummary
+from .sweep.sweeping import run_sweep
 from .trainers import train
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "hidden_layers",
     "kept_checkpoints",
     "load_baselines",
+    "load_benchmark",
     "model_outputs",
     "play_checkpoints",
     "ppo_env",

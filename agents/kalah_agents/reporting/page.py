@@ -116,8 +116,12 @@ def write_paper(folder: Path, sections: Sequence[Section]) -> None:
     floats = ["% Needs \\usepackage{booktabs,graphicx}", *map(Table.latex, tables)]
     write_atomically(folder / "tables.tex", "\n\n".join(floats) + "\n")
     write_atomically(folder / "tables.md", "\n\n".join(map(Table.markdown, tables)) + "\n")
+    for part in sections:
+        if isinstance(part, Intervals | Curves):
+            _save_pdf(part, folder)
+
+
+def _save_pdf(part: Intervals | Curves, folder: Path) -> None:
+    name = "-".join(re.findall(r"\w+", part.title.partition(":")[0].lower()))
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # Many publishers refuse Type 3 fonts.
-        for part in sections:
-            if isinstance(part, Intervals | Curves):
-                name = "-".join(re.findall(r"\w+", part.title.partition(":")[0].lower()))
-                plots.save_figure(plots.chart(part), folder / f"{name}.pdf")
+        plots.save_figure(plots.chart(part), folder / f"{name}.pdf")

@@ -233,7 +233,9 @@ def draw_curves(panel: Any, part: Curves, measure: str) -> None:
             bands.append((colour, grid, *ends))
     panel.set(title=CURVES.get(measure, _literal(measure)), xlabel=_literal(x))
     bottom, top = panel.get_ylim()  # The wide band of a few runs must not flatten the curves.
-    panel.set_ylim(0 if measure in CURVES else bottom, 1 if measure == "ladder_score" else top)
+    if measure in CURVES:
+        bottom, top = 0, 1 if measure == "ladder_score" else 1.05 * top
+    panel.set_ylim(bottom, top)
     for colour, *band in bands:
         panel.fill_between(*band, color=colour, alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5))

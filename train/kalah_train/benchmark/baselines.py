@@ -1,14 +1,15 @@
-"""The results that ship with each task."""
+"""The results that ship with each task, and the settings that were tuned for them."""
 
 import dataclasses
-import json
-from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from kalah_agents.jobs.folder import checked_row, read_header
-from kalah_env.files import write_atomically
+from kalah_agents.jobs.folder import Row, checked_row, read_header
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, RUN_KEYS, Entry
 from kalah_train.benchmark.tasks import Task, task_of
+from kalah_train.runs.config import is_same_trainer
+from kalah_train.study.runner import code_of
+from kalah_train.trainers import CONFIGS
 
 SHIPPED = Path(__file__).with_name("data")
 
@@ -19,8 +20,8 @@ def load_baselines(task: str | Task) -> dict[str, Entry]:
     Args:
         task: A name in `TASKS`. A task of your own has none.
 
-    >>> [run["seed"] for run in load_baselines("kalah-4x3-v1")["td"].runs]
-    [0, 1, 2, 3, 4]
+    >>> [run["seed"] for run in load_baselines("kalah-4x3-v2")["td"].runs]
+    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
     """
     known = task_of(task)
     if not known.ours:
@@ -36,13 +37,20 @@ def load_baselines(task: str | Task) -> dict[str, Entry]:
     return entries
 
 
-def save_baselines(task: Task, entries: Mapping[str, Entry]) -> None:
-    """Replace the shipped results of `task` with `entries`."""
-    content = {
-        "format_version": task.version,
-        "task": task.name,
-        "checksum": task.checksum,
-        "baselines": {name: dataclasses.asdict(entry) for name, entry in entries.items()},
-    }
-    lines = json.dumps(content).replace('{"run":', '\n{"run":')
-    write_atomically(SHIPPED / f"{task.name}.json", lines + "\n")
+def tuned_settings(trainer: type[Any], task: Task) -> Row:
+    """Those of the nearest baseline that `trainer` derives from, less the defaults it changed.
+
+    A baseline's trainer is one of ours, or an unchanged copy of an example.
+    """
+    baselines, own = load_baselines(task).values(), _defaults(trainer)
+    for parent in (each for each in trainer.__mro__ if "name" in vars(each)):
+        for baseline in baselines:
+            is_named = is_same_trainer(baseline.trainer, parent.name)
+            if is_named and (parent.name in CONFIGS or baseline.code == code_of(parent)):
+                kept = [name for name, _ in _defaults(parent).items() & own.items()]
+                return {name: v for name, v in baseline.settings.items() if name in kept}
+    return {}
+
+
+def _defaults(trainer: type[Any]) -> Row:
+    return {field.name: field.default for field in dataclasses.fields(trainer.Config)}

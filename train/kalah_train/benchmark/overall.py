@@ -10,18 +10,16 @@ import numpy as np
 from kalah_agents import Estimate
 from kalah_agents.jobs.folder import write_json
 from kalah_agents.measure.grades import Answers
-from kalah_agents.reporting.page import Facts, Intervals, Section, write_page, write_paper
-from kalah_agents.reporting.tables import Table, Tabular, counted
+from kalah_agents.reporting.page import Facts, Section, write_page, write_paper
+from kalah_agents.reporting.plots import Intervals
+from kalah_agents.reporting.tables import Table, Tabular, counted, plain
 from kalah_agents.statistics import stratified_estimate
-from kalah_train.benchmark import tables
-from kalah_train.benchmark.entry import BENCHMARK_VERSION, Entry
-from kalah_train.benchmark.explanation import meanings
-from kalah_train.benchmark.ranking import AHEAD, BEHIND, LEVEL, is_ranked, rank
-from kalah_train.benchmark.result import BenchmarkResult, labelled
-from kalah_train.benchmark.tables import CLASS_WORDS
+from kalah_train.benchmark import entry as ranking
+from kalah_train.benchmark.entry import AHEAD, BEHIND, BENCHMARK_VERSION, LEVEL, Entry
+from kalah_train.benchmark.result import BenchmarkResult
 from kalah_train.benchmark.tasks import UNLIMITED, Task
-from kalah_train.benchmark.verdict import track_sentence
-from kalah_train.study.summary import cell, samples
+from kalah_train.benchmark.wording import CLASS_WORDS, left_out, meanings, track_sentence
+from kalah_train.study.estimates import CHECKPOINT, charted, samples
 
 _SCORE = (
     "The share of random play's blunders that a method avoids, so 0% is random and 100% is "
@@ -49,7 +47,7 @@ class OverallResult(Tabular):
     @property
     def track(self) -> str | None:
         """The most that its training used on any task, as `Entry.track` says."""
-        return _pooled([result.entry for result in self.results.values()]).track
+        return self._pooled.track
 
     def scores(self, baseline: str | None = None) -> dict[str, Estimate]:
         """For each class, the share of random play's blunders that is avoided, over all the tasks.
@@ -65,11 +63,10 @@ class OverallResult(Tabular):
         """The method's scores and its track, in words."""
         if not (scores := self.scores()):
             return "There is no score, as no class has finished runs on every task."
-        pooled, _ = self._methods()[self._first.name]
         figures = ", ".join(f"{found.value:.1%} {CLASS_WORDS[c]}" for c, found in scores.items())
         return (
             f"Over {counted(len(self.results), 'task')}, {self._first.name} avoids this share of "
-            f"random play's blunders: {figures}. {track_sentence(pooled)}"
+            f"random play's blunders: {figures}. {track_sentence(self._pooled)}"
         )
 
     def warnings(self) -> list[str]:
@@ -85,89 +82,69 @@ class OverallResult(Tabular):
         return {
             "format_version": BENCHMARK_VERSION,
             "track": self.track,
-            "scores": {name: estimate.to_dict() for name, estimate in self.scores().items()},
+            "scores": plain(self.scores()),
             "failures": self.failures,
             "tasks": {task: result.to_dict() for task, result in self.results.items()},
         }
 
     def sections(self) -> list[Table | str]:
         """A table for each class, the verdict and the warnings."""
-        return [*self._tables(), self.verdict(), *self.warnings()]
+        return [*self._headlines(), self.verdict(), *self.warnings()]
 
     def write_report(self) -> None:
         """Write `summary.json`, `report.html` and the folder `paper`."""
-        name, task = self._first.name, self._first.task
-        chart = {
-            f"{label} ({tables.track_name(entry)}), {CLASS_WORDS[agent_class]}": _bounded(found)
-            for agent_class in task.classes
-            for label, (entry, found) in self._in_class(agent_class).items()
-        }
-        own = [row for row in chart if row.startswith(f"{name} (")]
-        terms = meanings(task).entries
-        kept = ("Track", "Class", "Rank", "Blunders", "Exploitability", "[low, high]")
-        sections: list[Section] = [
-            *self.warnings(),
-            *self._tables(),
-            Intervals("Score across the tasks: higher is better", chart, ".0%", own),
-            *map(self._by_task, tables.HEADLINES),
-            Facts("What the figures mean", {"Score": _SCORE} | {key: terms[key] for key in kept}),
-            "The folder of each task holds its own report.",
-        ]
+        names, terms = list(self._first._entries()), meanings(self._first.task)
+        sections: list[Section] = [*self.warnings(), *self._headlines()]
+        for name in self.scores():
+            dots = {label: charted(score) for label, (_, score) in self._in_class(name).items()}
+            title = f"Score {CLASS_WORDS[name]}: higher is better"
+            sections.append(Intervals(title, dots, ".0%", names[:1], names))
+        kept = {key: terms[key] for key in ("Track", "Class", "Rank", "Blunders", "[low, high]")}
+        sections.append(Facts("What the figures mean", {"Score": _SCORE} | kept))
+        sections.append("The folder of each task holds its own report.")
         write_json(self.folder / "summary.json", self.to_dict())
-        write_page(self.folder / "report.html", f"{name} on all tasks", self.verdict(), sections)
+        title = f"{self._first.name} on all tasks"
+        write_page(self.folder / "report.html", title, self.verdict(), sections)
         write_paper(self.folder, sections)
 
     @property
     def _first(self) -> BenchmarkResult:
         return next(iter(self.results.values()))
 
-    def _methods(self) -> dict[str, tuple[Entry, list[Entry]]]:
-        """Each method's runs on all the tasks together, and on each."""
-        tasks = [{self._first.name: r.entry} | labelled(r.baselines) for r in self.results.values()]
-        methods = {name: [entries[name] for entries in tasks] for name in tasks[0]}
-        return {name: (_pooled(entries), entries) for name, entries in methods.items()}
+    @property
+    def _pooled(self) -> Entry:
+        return _pooled([result.entry for result in self.results.values()])
 
     def _in_class(self, agent_class: str) -> dict[str, tuple[Entry, Estimate]]:
         """The methods that have a score in this class, by track and then from the best down."""
-        tasks, split = [result.task for result in self.results.values()], self._first.split
-        found = {
-            name: (pooled, score)
-            for name, (pooled, entries) in self._methods().items()
-            if (score := scores_of(entries, tasks, split).get(agent_class))
-        }
-        order = sorted(found, key=lambda n: (tables.track_place(found[n][0]), -found[n][1].value))
+        results, found = self.results.values(), {}
+        for label, name in zip(self._first._entries(), [None, *self._first.baselines], strict=True):
+            if score := self.scores(name).get(agent_class):
+                entries = [r.entry if name is None else r.baselines[name] for r in results]
+                found[label] = _pooled(entries), score
+        order = sorted(found, key=lambda n: (ranking.track_place(found[n][0]), -found[n][1].value))
         return {name: found[name] for name in order}
 
-    def _tables(self) -> list[Table]:
-        found = []
-        for agent_class in self._first.task.classes:
-            methods, rows = self._in_class(agent_class), []
-            for name, (entry, score) in methods.items():
-                standings: list[str | None] = [
-                    _standing(score, theirs)
-                    for other, theirs in methods.values()
-                    if other is not entry and other.track == entry.track and is_ranked(other)
-                ]
-                place = rank(standings) if is_ranked(entry) and agent_class != UNLIMITED else "-"
-                shown = score if np.isfinite(score.low) else score.value
-                rows.append([name, tables.track_name(entry), f"{shown:.1%}", place])
-            title = f"The {agent_class} class: score across the tasks [95% interval]"
-            found.append(Table(title, ["method", "track", "score", "rank"], rows))
-        return [table for table in found if table.rows]
+    def _headlines(self) -> list[Table | str]:
+        classes = list(self.scores())
+        said = [f"Figures are of {CHECKPOINT}.", *left_out(self._first.task.classes, classes)]
+        return [*map(self._table, classes), " ".join(said)]
 
-    def _by_task(self, measure: str) -> Table:
-        (words, spec), rows, methods = tables.MEASURES[measure], [], self._methods()
-        for agent_class in self._first.task.classes:
-            column = f"{self._first.split}_{agent_class}_{measure}"
-            for name in self._in_class(agent_class):
-                if (entries := methods[name][1])[0].values(column):
-                    rows.append([name, agent_class, *(cell(e.runs, column, spec) for e in entries)])
-        titles = [
-            task + tables.measure_title(measure, [r.entry], r.task).removeprefix(words)
-            for task, r in self.results.items()
-        ]
-        title = f"{words.capitalize()} on each task: {tables.INTERVAL}"
-        return Table(title, ["method", "class", *titles], rows)
+    def _table(self, agent_class: str) -> Table:
+        methods, rows = self._in_class(agent_class), []
+        for name, (entry, score) in methods.items():
+            place = ranking.rank(
+                AHEAD if score.low > theirs.high else BEHIND if score.high < theirs.low else LEVEL
+                for other, theirs in methods.values()
+                if ranking.are_rivals(entry, other)
+            )
+            has_rank = ranking.is_ranked(entry) and agent_class != UNLIMITED
+            shown = score if np.isfinite(score.low) else score.value
+            rows.append(
+                [name, ranking.track_name(entry), f"{shown:.1%}", place if has_rank else "-"]
+            )
+        title = f"The {agent_class} class: score across the tasks [95% interval]"
+        return Table(title, ["method", "track", "score", "rank"], rows)
 
 
 def scores_of(entries: Sequence[Entry], tasks: Sequence[Task], split: str) -> dict[str, Estimate]:
@@ -194,14 +171,3 @@ def _random_blunder_rate(task: Task, split: Any) -> float:
 
 def _pooled(entries: Sequence[Entry]) -> Entry:
     return Entry(entries[0].trainer, None, {}, tuple(run for e in entries for run in e.runs))
-
-
-def _standing(ours: Estimate, theirs: Estimate) -> str:
-    if ours.low > theirs.high:
-        return AHEAD
-    return BEHIND if ours.high < theirs.low else LEVEL
-
-
-def _bounded(found: Estimate) -> Estimate:
-    """One run gives no interval, and is charted as a dot."""
-    return found if np.isfinite(found.low) else Estimate(found.value, found.value, found.value)

@@ -7,19 +7,41 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from kalah_agents.reporting.page import Section, write_paper
-from kalah_agents.reporting.plots import Curves, Intervals, Log, chart
-from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.statistics import probability_of_improvement, shown
+from kalah_agents.jobs.folder import write_csv, write_json
+from kalah_agents.players.tree_search import TREE_SEARCH
+from kalah_agents.reporting.page import Facts, Section, write_page, write_paper
+from kalah_agents.reporting.plots import Curves, Intervals, chart
+from kalah_agents.reporting.tables import Table, Tabular, counted, plain
+from kalah_agents.statistics import probability_of_improvement
 from kalah_env.checks import one_of
-from kalah_train.benchmark import tables, verdict
-from kalah_train.benchmark.entry import REFERENCE, Entry
-from kalah_train.benchmark.explanation import meanings, what_was_run
-from kalah_train.benchmark.ranking import rivals
-from kalah_train.benchmark.tables import CLASS_WORDS, HEADLINES, MEASURES
-from kalah_train.benchmark.tasks import Task
+from kalah_train.benchmark import entry as ranking
+from kalah_train.benchmark import wording
+from kalah_train.benchmark.entry import BENCHMARK_VERSION, HANDED_IN, REFERENCE, Entry
+from kalah_train.benchmark.tasks import UNLIMITED, Task
+from kalah_train.benchmark.wording import CLASS_WORDS, HEADLINES, OWN_MARK
 from kalah_train.runs.config import is_same_trainer
-from kalah_train.study.summary import Estimates, charted, listed, plain, write_report
+from kalah_train.study.estimates import (
+    CHECKPOINT,
+    INTERVAL,
+    Estimates,
+    cell,
+    charted,
+    joined,
+    listed,
+)
+
+MEASURES = {
+    "blunder_rate": ("blunders", ".1%"),
+    "exploitability": ("exploitability", "#.3g"),
+    "regret": ("regret", ".2f"),
+    "ladder_score": ("ladder score", ".3f"),
+}
+_COSTS = {
+    "sowings": "sowings",
+    "simulated_sowings": "simulated sowings",
+    "cpu_seconds": "CPU-seconds",
+    "memory_mb": "memory, MB",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,11 +82,10 @@ class BenchmarkResult(Tabular):
 
     def estimates(self) -> Estimates:
         """For each class that it is graded in, the interquartile mean of each measure."""
-        found = {
+        return {
             name: {m: e for m in MEASURES if (e := self.entry.estimate(self._column(name, m)))}
-            for name in self.task.classes
+            for name in self._classes(self.entry)
         }
-        return {name: estimates for name, estimates in found.items() if estimates}
 
     def improvements(self, agent_class: str | None = None) -> Estimates:
         """For each baseline and measure, the chance that a run of this method beats one of it.
@@ -74,7 +95,7 @@ class BenchmarkResult(Tabular):
         Args:
             agent_class: One of the task's `classes`; by default the first that it is graded in.
         """
-        first = next(iter(self.estimates()), self.task.classes[0])
+        first = [*self._classes(self.entry), *self.task.classes][0]
         agent_class = one_of("agent_class", agent_class or first, self.task.classes)
         chances: Estimates = {}
         for name, baseline in self.baselines.items():
@@ -88,21 +109,38 @@ class BenchmarkResult(Tabular):
 
     def warnings(self) -> list[str]:
         """All that qualifies the figures: leaks, failed runs, and budgets that were not counted."""
-        return verdict.warnings(self.entry, self.failures, self.task, self.split)
+        return wording.warnings(self.entry, self.failures, self.task, self.split)
 
     def verdict(self) -> str:
         """How the method stands, in words."""
-        return verdict.verdict(self.name, self.entry, self.baselines, self.task, self.split)
+        if not (entry := self.entry).runs:
+            return "No run has finished."
+        said, baselines = [], dict(list(self._trained().items())[1:])
+        if rates := self._figures("blunder_rate"):
+            said.append(
+                f"On the {self.split} positions of {self.task.name}, the blunder rate of "
+                f"{self.name} is {rates}, over {counted(len(entry.runs), 'run')}."
+            )
+        if worst := self._figures("exploitability"):
+            said.append(f"Its {self._title('exploitability')} is {worst}.")
+        said.append(wording.track_sentence(entry))
+        if any(run["leak"] for run in entry.runs):
+            said.append("Do not trust these figures: the test positions seem to have leaked.")
+        rivals = {name: e for name, e in baselines.items() if ranking.are_rivals(entry, e)}
+        for agent_class in (each for each in self.task.classes if each != UNLIMITED):
+            said += wording.standings(entry, rivals, self.split, agent_class)
+        if ranking.is_ranked(entry) and (others := joined(n for n in baselines if n not in rivals)):
+            said.append(f"Not ranked against it, being of another track: {others}.")
+        return " ".join(said)
 
     def plot(self) -> Figure:
-        """The learning curves on validation, against sowings, with the baselines'."""
-        return chart(Curves("", self._logs(), "sowings"))
+        """The learning curves on validation, against sowings, with the baselines' of that class."""
+        return chart(self._curves())
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. An open end of an interval is None."""
-        entry = self.entry
         return {
-            "format_version": self.task.version,
+            "format_version": BENCHMARK_VERSION,
             "task": self.task.name,
             "checksum": self.task.checksum,
             "task_is_ours": self.task.ours,
@@ -112,91 +150,151 @@ class BenchmarkResult(Tabular):
             "improvements": {name: plain(self.improvements(name)) for name in self.estimates()},
             "warnings": self.warnings(),
             "failures": self.failures,
-            "trainer": entry.trainer,
-            "code": entry.code,
-            "settings": entry.settings,
-            "runs": [{k: v for k, v in run.items() if k != "samples"} for run in entry.runs],
+            **vars(self.entry),
+            "runs": [{k: v for k, v in run.items() if k != "samples"} for run in self.entry.runs],
         }
 
     def sections(self) -> list[Table | str]:
         """The tables, the verdict and the warnings."""
-        costs = tables.costs(self._entries(), self.task)
-        return [*self._headlines(), costs, self.verdict(), *self.warnings()]
+        return [*self._headlines(), self._costs(), self.verdict(), *self.warnings()]
 
     def write_report(self) -> None:
         """Write `summary.json`, `runs.csv`, `report.html` and the folder `paper`."""
-        summary, entries, task = self.to_dict(), self._entries(), self.task
-        rows = [{k: v for k, v in run.items() if k != "curve"} for run in summary["runs"]]
+        summary, classes, curves = self.to_dict(), self._classes(self.entry), self._curves()
         sections: list[Section] = [
             *self.warnings(),
             *self._headlines(),
-            *filter(None, map(self._chart, HEADLINES)),
-            tables.further_grades(entries, task, self.split),
-            self._chances(),
-            tables.costs(entries, task),
-            Curves("Learning curves on validation: interquartile means", self._logs(), "sowings"),
-            tables.each_run(self.entry, task, self.split),
-            what_was_run(task, self.entry, self.baselines),
-            meanings(task),
+            *(self._chart(name, measure) for name in classes for measure in HEADLINES),
+            *(self._table(name, "regret", "ladder_score") for name in classes),
+            self._costs(),
+            curves,
         ]
-        title = f"{self.name} on {task.name}"
-        write_report(self.folder, summary, rows, title, self.verdict(), sections)
+        if curves.logs and (others := joined(n for n in curves.palette if n not in curves.logs)):
+            sections.append(f"Left out, as their curves are of another class: {others}.")
+        sections.append(wording.what_was_run(self.task, self._entries()))
+        sections.append(Facts("What the figures mean", wording.meanings(self.task)))
+        rows = [{k: v for k, v in run.items() if k != "curve"} for run in summary["runs"]]
+        write_json(self.folder / "summary.json", summary)
+        write_csv(self.folder / "runs.csv", rows)
+        title = f"{self.name} on {self.task.name}"
+        write_page(self.folder / "report.html", title, self.verdict(), sections)
         write_paper(self.folder, sections)
 
     def _column(self, agent_class: str, measure: str) -> str:
         return f"{self.split}_{agent_class}_{measure}"
 
-    def _label(self) -> str:
-        marks = {"self-reported": "self_reported", "leak": "leak"}
-        notes = [mark for mark, key in marks.items() if any(run[key] for run in self.entry.runs)]
-        return self.name + (f" ({', '.join(notes)})" if notes else "")
+    def _classes(self, entry: Entry) -> list[str]:
+        return [name for name in self.task.classes if entry.values(self._column(name, "regret"))]
 
     def _entries(self) -> dict[str, Entry]:
-        own = {self._label(): self.entry} if self.entry.runs else {}
-        return own | labelled(self.baselines)
+        """The entry and then the baselines, under the names that tables give them."""
+        marks = {"self-reported": "self_reported", "leak": "leak"}
+        notes = [mark for mark, key in marks.items() if any(run[key] for run in self.entry.runs)]
+        entries = {self.name + f" ({', '.join(notes)})" * bool(notes) + OWN_MARK: self.entry}
+        for name, baseline in self.baselines.items():
+            entries[name if baseline.trainer == REFERENCE else f"baseline {name}"] = baseline
+        return entries
 
-    def _logs(self) -> dict[str, list[Log]]:
-        logs = {name: [run["curve"] for run in e.runs] for name, e in self._entries().items()}
-        return {name: curves for name, curves in logs.items() if any(curves)}
+    def _trained(self) -> dict[str, Entry]:
+        return {name: e for name, e in self._entries().items() if e.trainer != REFERENCE}
 
-    def _headlines(self) -> list[Table]:
-        found = (
-            tables.headlines(self._entries(), self.task, self.split, c) for c in self.task.classes
+    def _in_class(self, agent_class: str) -> dict[str, Entry]:
+        """The entries that are graded in this class, by track and then by blunders."""
+        entries, column = self._entries(), self._column(agent_class, "blunder_rate")
+        places = {
+            name: (ranking.track_place(entry), blunders.value)
+            for name, entry in entries.items()
+            if (blunders := entry.estimate(column))
+        }
+        return {name: entries[name] for name in sorted(places, key=places.__getitem__)}
+
+    def _title(self, measure: str) -> str:
+        """What a column is called. A worst case that is not exact is called a lower bound."""
+        if measure != "exploitability":
+            return MEASURES[measure][0]
+        is_bound = any(
+            run.get("exact") is False for e in self._entries().values() for run in e.runs
         )
-        return [table for table in found if table.rows]
+        return measure + " in seeds" * (self.task.payoff == "margin") + " (lower bound)" * is_bound
 
-    def _chart(self, measure: str) -> Intervals | None:
+    def _figures(self, measure: str) -> str:
+        return joined(
+            f"{found[measure].value:{MEASURES[measure][1]}} {CLASS_WORDS[name]}"
+            for name, found in self.estimates().items()
+            if measure in found
+        )
+
+    def _headlines(self) -> list[Table | str]:
+        classes = self._classes(self.entry)
+        said = wording.left_out(self.task.classes, classes)
+        if self.entry.trainer != HANDED_IN:
+            said.insert(0, f"Figures are of {CHECKPOINT}.")
+        return [*(self._table(name, *HEADLINES) for name in classes), " ".join(said)]
+
+    def _table(self, agent_class: str, *measures: str) -> Table:
+        """These `measures` in one class. The headline ones get ranks within each track."""
+        graded = self._in_class(agent_class)
+        entries, columns = list(graded.values()), dict[str, list[Any]](method=list(graded))
+        columns["track"] = list(map(ranking.track_name, entries))
+        columns["runs"] = [len(entry.runs) for entry in entries]
+        for measure in measures:
+            column, (words, spec) = self._column(agent_class, measure), MEASURES[measure]
+            if not any(entry.values(column) for entry in entries):
+                continue
+            columns[self._title(measure)] = [
+                cell(entry.runs, column, spec)
+                + self._rungs_met(entry) * (measure == "ladder_score")
+                for entry in entries
+            ]
+            if measure in HEADLINES and agent_class != UNLIMITED and self.task.version > 1:
+                columns[f"rank by {words}"] = [_rank(entry, entries, column) for entry in entries]
+        title = f"The {agent_class} class, on the {self.split} set: {INTERVAL}"
+        return Table(title, list(columns), list(zip(*columns.values(), strict=True)))
+
+    def _rungs_met(self, entry: Entry) -> str:
+        met = len(set(wording.trained_against(entry)) & set(self.task.ladder))
+        return f", trained against {met} of its {len(self.task.ladder)} rungs" if met else ""
+
+    def _costs(self) -> Table:
+        rows = [[name, *(_cost(e, c) for c in _COSTS)] for name, e in self._trained().items()]
+        title = f"What a run spent, of a budget of {self.task.sowings:,} sowings"
+        return Table(title, ["method", *_COSTS.values()], rows)
+
+    def _chart(self, agent_class: str, measure: str) -> Intervals:
         # Random play would stretch the axis until the methods could not be told apart.
-        entries = {name: e for name, e in self._entries().items() if e.trainer != REFERENCE}
-        chart, own = {}, []
-        for agent_class in self.task.classes:
-            for label, entry in tables.in_order(entries, self._column(agent_class, "")).items():
-                if found := charted(entry.runs, self._column(agent_class, measure)):
-                    track = f" ({entry.track})" if entry.track else ""
-                    chart[row := f"{label}{track}, {CLASS_WORDS[agent_class]}"] = found
-                    if entry is self.entry:
-                        own.append(row)
-        title = tables.measure_title(measure, entries.values(), self.task).capitalize()
-        spec = ".0%" if measure == "blunder_rate" else ".0f"
-        return Intervals(f"{title}: lower is better", chart, spec, own) if chart else None
+        names, column = list(self._trained()), self._column(agent_class, measure)
+        dots = {
+            name: found
+            for name, entry in self._in_class(agent_class).items()
+            if name in names and (found := charted(entry.estimate(column)))
+        }
+        title = f"{self._title(measure).capitalize()} {CLASS_WORDS[agent_class]}: lower is better"
+        return Intervals(
+            title, dots, ".0%" if measure == "blunder_rate" else ".0f", names[:1], names
+        )
 
-    def _chances(self) -> Table:
-        others = rivals(self.entry, self.baselines, self.task)
-        measures = [m for m in MEASURES if any(m in each for each in self.estimates().values())]
-        rows = [
-            [f"against baseline {name}, {CLASS_WORDS[agent_class]}"]
-            + [shown(each.get(measure), ".0%") for measure in measures]
-            for agent_class in self.task.classes
-            for name, each in self.improvements(agent_class).items()
-            if name in others
-        ]
-        title = f"The chance that a run of {self.name} beats one of a baseline"
-        return Table(title, ["baseline", *(MEASURES[measure][0] for measure in measures)], rows)
+    def _curves(self) -> Curves:
+        """A curve is of the policy as it is trained, which is in the lowest of its classes."""
+        entries, own = self._trained(), self._classes(self.entry)[:1]
+        logs = {
+            name: [run["curve"] for run in entry.runs]
+            for name, entry in entries.items()
+            if self._classes(entry)[:1] == own and any(self.entry.values("curve"))
+        }
+        title = f"Learning curves in the {joined(own)} class: on validation, {INTERVAL}"
+        return Curves(title, logs, "sowings", palette=list(entries))
 
 
-def labelled(baselines: Mapping[str, Entry]) -> dict[str, Entry]:
-    """The `baselines` under the names that tables give them."""
-    return {
-        name if entry.trainer == REFERENCE else f"baseline {name}": entry
-        for name, entry in baselines.items()
-    }
+def _rank(entry: Entry, field: list[Entry], column: str) -> str:
+    if not (ranking.is_ranked(entry) and entry.values(column)):
+        return "-"
+    rivals = (other for other in field if ranking.are_rivals(entry, other))
+    return ranking.rank(ranking.standing(entry, rival, column) for rival in rivals)
+
+
+def _cost(entry: Entry, column: str) -> str:
+    if (spent := entry.estimate(column)) is None:
+        return "-"
+    text = f"{spent.value:.3g}" if spent.value < 100 else f"{spent.value:,.0f}"
+    searches = set(ranking.counted_names(entry, "searches")) - {TREE_SEARCH}
+    return f"{text} and uncounted searches" if searches and column == "simulated_sowings" else text

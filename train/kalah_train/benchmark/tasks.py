@@ -22,16 +22,11 @@ SEARCH_CONSTANTS = SearchSettings(5.0, 2.0, 2.0, 0.0, "max")
 
 _ALL_STAGES = "the opening, the middle game and the endgame"
 _GAMES: dict[str, dict[str, Any]] = {
-    "kalah-4x3": {"rules": Rules(4, 3), "sowings": 200_000, "payoff": "outcome"},
-    "kalah-6x4": {"rules": Rules(), "sowings": 500_000},
-    "kalah-6x4-standard": {"rules": Rules(capture="standard"), "sowings": 500_000},
-    "kalah-6x6": {
-        "rules": Rules(6, 6),
-        "sowings": 500_000,
-        "stages": "the middle game and the endgame only",
-    },
+    "kalah-4x3": {"rules": Rules(4, 3), "payoff": "outcome"},
+    "kalah-6x4": {"rules": Rules()},
+    "kalah-6x4-standard": {"rules": Rules(capture="standard")},
+    "kalah-6x6": {"rules": Rules(6, 6), "stages": "the middle game and the endgame only"},
 }
-_VERSIONS: dict[int, dict[str, Any]] = {1: {}, 2: {"sowings": 200_000}}
 # What a checksum covers. These lists never change, or all stored results would be refused.
 _DEFINING = (
     *("name", "sowings", "stages", "simulations"),
@@ -95,8 +90,8 @@ class Task:
 
     @property
     def version(self) -> int:
-        """Of the benchmark. Version 1 has no tracks and no worst case."""
-        return 1 if self.name in (f"{game}-v1" for game in _GAMES) else 2
+        """Of the benchmark. Results of version 1 still open, but its tasks no longer run."""
+        return 1 if self.name in _RETIRED else 2
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -106,7 +101,7 @@ class Task:
     @property
     def ours(self) -> bool:
         """Whether it is one of the tasks that come with the package."""
-        return TASKS.get(self.name) == self
+        return _OURS.get(self.name) == self
 
     @functools.cached_property
     def checksum(self) -> str:
@@ -133,23 +128,24 @@ class Task:
 
 
 TASKS: Mapping[str, Task] = MappingProxyType(
-    {
-        f"{game}-v{version}": Task(f"{game}-v{version}", **(definition | changes))
-        for version, changes in _VERSIONS.items()
-        for game, definition in _GAMES.items()
-    }
+    {f"{name}-v2": Task(f"{name}-v2", sowings=200_000, **game) for name, game in _GAMES.items()}
 )
 """The benchmark's tasks, by name."""
+_RETIRED = {
+    f"{name}-v1": Task(f"{name}-v1", sowings=200_000 if name == "kalah-4x3" else 500_000, **game)
+    for name, game in _GAMES.items()
+}
+_OURS = {**TASKS, **_RETIRED}
 
 
 def task_of(task: str | Task) -> Task:
     """The task of this name, or one of the user's own, checked: a `Task` or "my_module:TASK"."""
     if isinstance(task, str) and not is_import_name(task):
-        return TASKS[one_of("task", task, TASKS)]
+        return _RETIRED.get(task.strip().lower()) or TASKS[one_of("task", task, TASKS)]
     own = import_named(task) if isinstance(task, str) else task
     if not isinstance(own, Task):
         raise TypeError(f"a task is a name or a Task, not {type(own).__name__}")
-    if own.name in TASKS and not own.ours:
+    if own.name in _OURS and not own.ours:
         raise ValueError(f"{own.name} is one of our tasks, and yours differs; give it another name")
     whole_number("a task's sowings", own.sowings, 1, MAX_SEED)
     whole_number("a task's simulations", own.simulations, own.rules.pits, MAX_SIMULATIONS)

@@ -10,12 +10,15 @@ from kalah_env import Rules
 from kalah_env.files import PathLike
 from kalah_train.trainers import CONFIGS
 
-SWEEP_VERSION = 2
+SWEEP_VERSION = 3
 HEADER_FILE, TEST_FILE = "sweep.json", "test.jsonl"
 GRADES = (*map(score_name, SCORED_RUNGS), "optimal_rate", "regret", "blunder_rate")
+EXPLOITABILITIES = ("exploitability", "sampled_exploitability", "last_exploitability")
+BUDGET = ("minutes", "steps")
 RESULT_COLUMNS = {
     *("run", "recipe", "trainer", "trainer_code", "format_version", "package_version"),
     *("split", "eval_games", "trained_steps", "trained_seconds", "ladder_score", *GRADES),
+    *EXPLOITABILITIES,
 }
 """Every other column of a row is one of the run's settings."""
 TEST_KEYS: dict[str, Any] = {"run": str} | dict.fromkeys(GRADES, int | float | None)
@@ -39,11 +42,6 @@ def rules_in(row: Row) -> Rules:
     return Rules(row["pits"], row["seeds"], row["capture"])
 
 
-def recipe_key(trainer: str, settings: Row) -> str:
-    """Text that is the same for two runs only if they differ in nothing but their seeds."""
-    return json.dumps([trainer, settings | {"seed": None}], sort_keys=True)
-
-
 def differing(rows: Iterable[Row]) -> list[str]:
     """The settings, other than the seed, that are not the same in all `rows`."""
     settings = list(map(settings_in, rows))
@@ -55,10 +53,11 @@ def labelled(rows: Iterable[Row], plans: dict[str, Row]) -> list[Row]:
     """`rows` in order, each with a `recipe` that names whatever sets it apart from the others."""
     rows, result = list(rows), []
     trainers = sorted({row["trainer"] for row in rows})
+    budgets = [name for name in differing(rows) if name in BUDGET]
     for trainer in trainers:
         own = [row | settings_in(row) for row in rows if row["trainer"] == trainer]
         grid = plans.get(trainer, {}).get("grid", {})
-        names = list(dict.fromkeys([*grid, *differing(own)]))
+        names = list(dict.fromkeys([*grid, *differing(own), *budgets]))
         for row in sorted(own, key=lambda row: [_place(row.get(n)) for n in (*names, "seed")]):
             values = {name: row[name] for name in names if row.get(name) is not None}
             # As it was given, so that entropy=0 does not turn into entropy=0.0.
