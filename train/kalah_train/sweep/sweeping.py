@@ -75,7 +75,9 @@ def run_sweep(
     if not kinds and (run_seeds is not None or grid or settings or not folder.stored):
         raise ValueError("name a trainer to sweep, such as selfplay or my_module:MyTrainer")
     given = {"eval_games": None if eval_games is None else 2 * pair_count(eval_games)}
-    measure = choose_by and one_of("choose_by", choose_by, ("regret", *EXPLOITABILITIES))
+    measure = choose_by and one_of(
+        "choose_by", choose_by.replace("-", "_"), ("regret", *EXPLOITABILITIES)
+    )
     defaults = {"eval_games": 400, "choose_by": "regret"}
     folder.settle(given | {"choose_by": measure}, defaults, free=["choose_by"])
     sweep = _Sweep(Runner(folder, workers, ray, gpus, progress, unchanged))
