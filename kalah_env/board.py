@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+import re
 import reprlib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, SupportsIndex
@@ -11,12 +13,17 @@ from typing import Any, SupportsIndex
 from kalah_env.checks import IllegalMoveError, whole_number
 from kalah_env.engine import sowing
 from kalah_env.engine.sowing import State
-from kalah_env.pictures.svg import draw_svg
-from kalah_env.pictures.text import draw_text, read_position
+from kalah_env.pictures import draw_png, draw_svg, draw_text
 from kalah_env.rules import LETTERS, MAX_SEEDS, SIDES, Rules, rules_or_default
 from kalah_env.usage import TOTAL
 
 Move = SupportsIndex | str
+
+_ROW = r"(\d{1,3}(?:[,; ]+\d{1,3})*)"
+_OURS = re.compile(
+    rf"{_ROW} ?/ ?(\d{{1,3}}) ?/ ?{_ROW} ?/ ?(\d{{1,3}})[,;/ ]*(s|n|south|north)", re.I | re.A
+)
+_PROTOCOL = re.compile(rf"[<\u2039] ?{_ROW} ?[>\u203a]", re.A)
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,9 @@ class Board:
         """
         counts = [whole_number("a cell's seed count", cell, 0, MAX_SEEDS) for cell in cells]
         player = whole_number("player", player, 0, 1)
-        rules = _rules_for(counts) if rules is None else rules_or_default(rules)
+        if len(counts) % 2 or len(counts) < 4:
+            raise ValueError(f"{len(counts)} cells cannot be two equal rows of pits and two stores")
+        rules = rules_or_default(rules or Rules.for_total(sum(counts), len(counts) // 2 - 1))
         half = rules.pits + 1
         if len(counts) != 2 * half:
             raise ValueError(f"{rules} has {2 * half} cells, stores included, not {len(counts)}")
@@ -98,7 +107,7 @@ class Board:
         >>> Board.parse("<3,0,0,3,1,0,1,1,1>")
         Board.parse('3,1,0/0/1,1,1/0 S')
         """
-        return cls.from_cells(*read_position(text), rules)
+        return cls.from_cells(*_read_position(text), rules)
 
     @property
     def rules(self) -> Rules:
@@ -206,8 +215,6 @@ class Board:
 
     def _repr_png_(self) -> bytes:
         """Jupyter shows no SVG from a notebook that it does not trust yet, but it shows this."""
-        from kalah_env.pictures.raster import draw_png
-
         return draw_png(self.cells, self.status())
 
     def _pit_named(self, letter: str) -> int:
@@ -295,8 +302,31 @@ def _pack(pits: list[int]) -> int:
     return int.from_bytes(bytes(pits).ljust(8, b"\0"), "little", signed=True)
 
 
-def _rules_for(cells: list[int]) -> Rules:
-    pits, total = len(cells) // 2 - 1, sum(cells)
-    if len(cells) % 2 or pits < 1:
-        raise ValueError(f"{len(cells)} cells cannot be two equal rows of pits and two stores")
-    return Rules.for_total(total, pits)
+def _read_position(text: str) -> tuple[list[int], int]:
+    """The cells, in the order of `Board.cells`, and the mover."""
+    if not isinstance(text, str):
+        raise TypeError(f"a position's text must be a string, not {type(text).__name__}")
+    plain = " ".join(unicodedata.normalize("NFKC", text).split()).strip("\ufeff\"'` ")
+    if found := _OURS.fullmatch(plain):
+        south, north = _numbers(found[1]), _numbers(found[3])
+        if len(south) != len(north):
+            raise ValueError(f"South has {len(south)} pits but North has {len(north)}")
+        return [*south, int(found[2]), *north, int(found[4])], "sn".index(found[5][0].lower())
+    if _PROTOCOL.fullmatch(plain):  # Its rows are in sowing order too: github.com/KWARC/kalah-game.
+        pits, *counts = _numbers(plain)
+        if len(counts) != 2 * pits + 2:
+            raise ValueError(
+                f"a Kalah Game Protocol position with {pits} pits a side has {2 * pits + 3} "
+                f"numbers (the size, two stores and the pits), not {len(counts) + 1}"
+            )
+        return [*counts[2 : 2 + pits], counts[0], *counts[2 + pits :], counts[1]], 0
+    raise ValueError(
+        f"cannot read the position {text[:80]!r}. Write it like '4,4,4,4,4,4/0/4,4,4,4,4,4/0 S'. "
+        "That is South's pits/South's store/North's pits/North's store, and then S or N for who "
+        "is to move. The Kalah Game Protocol's form also works: "
+        "<pits a side,South's store,North's store,South's pits,North's pits>"
+    )
+
+
+def _numbers(row: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", row)]

@@ -17,7 +17,7 @@ from kalah_env.envs import common
 from kalah_env.envs.common import IllegalMove, RenderMode, Reward
 from kalah_env.positions import Positions, generator, sowing_range
 from kalah_env.rules import Rules
-from kalah_env.usage import count_sowings
+from kalah_env.usage import TOTAL
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
@@ -27,27 +27,8 @@ AGENTS = ("player_0", "player_1")
 _SEATS = {agent: seat for seat, agent in enumerate(AGENTS)}
 
 
-class KalahAECEnv(AECEnv):  # type: ignore[misc]
-    """Kalah for "player_0" (South) and "player_1" (North).
-
-    An agent that earns an extra turn is selected again. Each observes from its own side.
-
-    Args:
-        pits: Pits on each side.
-        seeds: Seeds in each pit at the start.
-        capture: "empty" captures a last seed even if the facing pit is empty; "standard" does not.
-        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
-        render_mode: What `render` gives: text, a picture, or with "human" a print at each step.
-        illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
-        opening_sowings: Random moves before each game: a number, or a range with both ends.
-            With reward="seeds", a lead that they give is paid with the game's first move.
-
-    >>> env = KalahAECEnv()
-    >>> env.reset()
-    >>> env.step(2)  # It earns an extra turn.
-    >>> env.agent_selection, env.observe("player_0")["action_mask"].tolist()
-    ('player_0', [1, 1, 0, 1, 1, 1])
-    """
+class _Game:
+    """What the two environments share: the settings, the spaces and the game itself."""
 
     metadata: ClassVar[dict[str, Any]] = {
         "name": common.ENV_VERSION,
@@ -67,7 +48,6 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         illegal_move: IllegalMove = "forfeit",
         opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
-        super().__init__()
         self.rules = Rules(pits, seeds, capture)
         self._scoring = common.Scoring(reward, illegal_move)
         self._opening, self._rng = sowing_range(opening_sowings), generator(None)
@@ -100,8 +80,7 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         """The position."""
         return board_of(self.rules, tuple(self._state[:, 0].tolist()))
 
-    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        """Start a game, from `options["board"]` if given. `seed` is for the random openings."""
+    def _reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
         board = common.requested_board(options, self.rules)
         if self._opening[1]:
             if seed is not None:
@@ -114,13 +93,12 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
     def _begin(self, board: Board) -> None:
         self._state = np.array(board.packed, np.int64).reshape(-1, 1)
         # The mover's view, which each step rewrites in place and `observe` copies.
-        self._mover = AGENTS[board.player]
+        self.agent_selection = self._mover = AGENTS[board.player]
         self._cells = np.frombuffer(view_of(board, board.player), np.uint8).astype(np.float32)
         self._mask = (self._cells[: self.rules.pits] > 0).astype(np.int8)
         self._over = False
         self._paid_to_south = 0
         self.agents = list(AGENTS)
-        self.agent_selection = AGENTS[board.player]
         self.rewards = dict.fromkeys(AGENTS, 0.0)
         self._cumulative_rewards = dict.fromkeys(AGENTS, 0.0)
         self.terminations = dict.fromkeys(AGENTS, False)
@@ -134,52 +112,9 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
         cells = np.frombuffer(view_of(self.board, _SEATS[agent]), np.uint8).astype(np.float32)
         return {"observation": cells, "action_mask": np.zeros(self.rules.pits, np.int8)}
 
-    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
-        """Whose turn it is, until both agents have left or `max_iter` turns have passed."""
-        while self.agents and max_iter > 0:
-            max_iter -= 1
-            yield self.agent_selection
-
     def state(self) -> NDArray[np.float32]:
         """`board.cells`, followed by the player to move: shape (2 * pits + 3,)."""
         return np.array([*self.board.cells, self.board.player], np.float32)
-
-    def step(self, action: Any) -> None:
-        """Sow the selected agent's pit `action`. Once the game has ended, pass None."""
-        mover = self._mover
-        if self._over or self.truncations.get(mover, True):
-            if not self.agents:
-                raise ValueError("the game is over; call reset()")
-            self._was_dead_step(action)
-            return
-        if type(action) is not int or not 0 <= action < self._pits:
-            action = pit_number(action, self.rules.pits)
-        if not self._mask[action]:
-            self._flag_forfeit(action)
-        report = step_one(self._setup, self._state, self._cells, self._mask, action)
-        count_sowings(1)
-        over = report & 2
-        self.agent_selection = self._mover = AGENTS[report & 1]
-
-        self._cumulative_rewards[mover] = 0.0
-        if over or self._scoring.dense:
-            self._pay(report >> 2)
-        if over:
-            self._over = True
-            self.terminations = dict.fromkeys(AGENTS, True)
-        if self.render_mode == "human":
-            self.render()
-
-    def _flag_forfeit(self, pit: int) -> None:
-        if not self._scoring.forfeits:
-            self.board.action(pit)  # Raises, naming the legal moves.
-        self._scoring.warn_of_forfeit(self._mover)
-        self.infos = {agent: {"illegal_move": agent == self._mover} for agent in AGENTS}
-
-    def _pay(self, earned_by_south: int) -> None:
-        due, self._paid_to_south = earned_by_south - self._paid_to_south, earned_by_south
-        self.rewards = {"player_0": float(due), "player_1": float(-due)}
-        self._accumulate_rewards()
 
     def render(self) -> str | NDArray[np.uint8] | None:
         """The board as text or as an image of shape (height, width, 3), by `render_mode`."""
@@ -188,8 +123,75 @@ class KalahAECEnv(AECEnv):  # type: ignore[misc]
     def close(self) -> None:
         """There is nothing to release."""
 
+    def _sow(self, action: Any) -> None:
+        mover = self._mover
+        if type(action) is not int or not 0 <= action < self._pits:
+            action = pit_number(action, self._pits)
+        if not self._mask[action]:
+            if not self._scoring.forfeits:
+                self.board.action(action)  # Raises, naming the legal moves.
+            self._scoring.warn_of_forfeit(mover)
+            self.infos = {agent: {"illegal_move": agent == mover} for agent in AGENTS}
+        report = step_one(self._setup, self._state, self._cells, self._mask, action)
+        TOTAL.played += 1  # Not through `count_sowings`, as a call would show in the step's time.
+        over = report & 2
+        self.agent_selection = self._mover = AGENTS[report & 1]
 
-class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
+        self._cumulative_rewards[mover] = 0.0
+        if over or self._scoring.dense:
+            due, self._paid_to_south = (report >> 2) - self._paid_to_south, report >> 2
+            self.rewards = {"player_0": float(due), "player_1": float(-due)}
+            AECEnv._accumulate_rewards(self)
+        if over:
+            self._over = True
+            self.terminations = dict.fromkeys(AGENTS, True)
+        if self.render_mode == "human":
+            self.render()
+
+
+class KalahAECEnv(_Game, AECEnv):  # type: ignore[misc]
+    """Kalah for "player_0" (South) and "player_1" (North).
+
+    An agent that earns an extra turn is selected again. Each observes from its own side.
+
+    Args:
+        pits: Pits on each side.
+        seeds: Seeds in each pit at the start.
+        capture: "empty" captures a last seed even if the facing pit is empty; "standard" does not.
+        reward: "outcome" pays +1, 0 or -1 at the end; "seeds" pays each change in store difference.
+        render_mode: What `render` gives: text, a picture, or with "human" a print at each step.
+        illegal_move: Whether lifting an empty pit forfeits the game or raises `IllegalMoveError`.
+        opening_sowings: Random moves before each game: a number, or a range with both ends.
+            With reward="seeds", a lead that they give is paid with the game's first move.
+
+    >>> env = KalahAECEnv()
+    >>> env.reset()
+    >>> env.step(2)  # It earns an extra turn.
+    >>> env.agent_selection, env.observe("player_0")["action_mask"].tolist()
+    ('player_0', [1, 1, 0, 1, 1, 1])
+    """
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start a game, from `options["board"]` if given. `seed` is for the random openings."""
+        self._reset(seed, options)
+
+    def agent_iter(self, max_iter: int = 2**63) -> Iterator[str]:
+        """Whose turn it is, until both agents have left or `max_iter` turns have passed."""
+        while self.agents and max_iter > 0:
+            max_iter -= 1
+            yield self.agent_selection
+
+    def step(self, action: Any) -> None:
+        """Sow the selected agent's pit `action`. Once the game has ended, pass None."""
+        if not (self._over or self.truncations.get(self._mover, True)):
+            self._sow(action)
+        elif self.agents:
+            self._was_dead_step(action)
+        else:
+            raise ValueError("the game is over; call reset()")
+
+
+class KalahParallelEnv(_Game, ParallelEnv):  # type: ignore[misc]
     """One sowing per step. The waiting agent's action is ignored and may be left out.
 
     `info["to_move"]` says whose action counts. The waiting agent's mask allows only action 0, so
@@ -205,78 +207,32 @@ class KalahParallelEnv(ParallelEnv):  # type: ignore[misc]
     True
     """
 
-    metadata = KalahAECEnv.metadata
-    opponent = property(fset=common.refuse_opponent)
-
-    def __init__(
-        self,
-        pits: int = 6,
-        seeds: int = 4,
-        capture: str = "empty",
-        reward: Reward = "outcome",
-        render_mode: RenderMode | None = None,
-        illegal_move: IllegalMove = "forfeit",
-        opening_sowings: int | tuple[int, int] = 0,
-    ) -> None:
-        self._game = game = KalahAECEnv(
-            pits, seeds, capture, reward, render_mode, illegal_move, opening_sowings
-        )
-        self.rules, self.render_mode = game.rules, game.render_mode
-        self.possible_agents, self.agents = game.possible_agents, list(game.agents)
-        self.observation_spaces, self.action_spaces = game.observation_spaces, game.action_spaces
-        self.state_space = game.state_space
-
-    def observation_space(self, agent: str) -> spaces.Dict:
-        """The space of "observation", shape (2 * pits + 2,), and "action_mask", (pits,)."""
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> Any:
-        """The agent's pits, counted from 0."""
-        return self.action_spaces[agent]
-
-    @property
-    def board(self) -> Board:
-        """The position."""
-        return self._game.board
-
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         """Start a game, from `options["board"]` if given: (observations, infos)."""
-        self._game.reset(seed, options)
-        self.agents = list(self.possible_agents)
+        self._reset(seed, options)
         return self._observe()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         """Sow the mover's pit: (observations, rewards, terminations, truncations, infos)."""
-        game = self._game
-        if not self.agents:
+        if self._over:
             raise ValueError("the game is over; call reset()")
-        if game.agent_selection not in actions:
-            raise ValueError(f"{game.agent_selection} is to move, but was given no action")
-        game.step(actions[game.agent_selection])
-        if all(game.terminations.values()):
-            self.agents = []
+        if self._mover not in actions:
+            raise ValueError(f"{self._mover} is to move, but was given no action")
+        self._sow(actions[self._mover])
+        self.agents = [] if self._over else self.agents
         observations, infos = self._observe()
-        ends = dict(game.terminations), dict(game.truncations)
-        return observations, dict(game.rewards), *ends, infos
+        ends = dict(self.terminations), dict(self.truncations)
+        return observations, dict(self.rewards), *ends, infos
 
     def _observe(self) -> tuple[ByAgent, ByAgent]:
-        observations, infos = {}, {}
-        for agent in self.possible_agents:
-            observations[agent] = self._game.observe(agent)
-            mask = observations[agent]["action_mask"]
-            infos[agent] = {**self._game.infos[agent], "to_move": bool(mask.any())}
+        observations, infos = {agent: self.observe(agent) for agent in AGENTS}, {}
+        for agent, seen in observations.items():
+            mask = seen["action_mask"]
+            infos[agent] = {**self.infos[agent], "to_move": bool(mask.any())}
             mask[0] |= not mask.any()
         return observations, infos
-
-    def state(self) -> NDArray[np.float32]:
-        """`board.cells`, followed by the player to move: shape (2 * pits + 3,)."""
-        return self._game.state()
-
-    def render(self) -> str | NDArray[np.uint8] | None:
-        """The board as text or as an image of shape (height, width, 3), by `render_mode`."""
-        return self._game.render()
 
 
 env = raw_env = KalahAECEnv

@@ -13,7 +13,7 @@ from kalah_env.checks import needing_extra
 from kalah_env.engine.elementwise import ArrayRules
 from kalah_env.envs.common import Reward, Scoring, refuse_opponent
 from kalah_env.files import PathLike, write_atomically
-from kalah_env.pictures.svg import draw_grid
+from kalah_env.pictures import draw_grid
 from kalah_env.positions import sowing_range
 from kalah_env.rules import Rules
 from kalah_env.usage import count_search, count_simulated, count_sowings

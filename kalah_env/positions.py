@@ -109,7 +109,10 @@ class Positions:
     @property
     def observation(self) -> Floats:
         """Each mover's own pits, own store, other pits and other store: (n, 2 * pits + 2)."""
-        return observe(self.rules, self.packed)[0]
+        count, pits = len(self), self.rules.pits
+        cells, mask = np.empty((count, 2 * pits + 2), np.float32), np.empty((count, pits), np.bool_)
+        batch.observe(pits, self.packed, cells, mask, 0, count, count)
+        return cells
 
     @property
     def action_mask(self) -> Bools:
@@ -227,14 +230,6 @@ def live_positions(boards: Positions | Iterable[Board], rules: Rules | None = No
     if not positions.packed[OWN].all():
         raise ValueError(f"game {positions.is_over.argmax()} is already over")
     return positions
-
-
-def observe(rules: Rules, games: Ints) -> tuple[Floats, Bools]:
-    """The movers' observations, shape (n, 2 * pits + 2), and masks, shape (n, pits)."""
-    count, pits = games.shape[1], rules.pits
-    cells, mask = np.empty((count, 2 * pits + 2), np.float32), np.empty((count, pits), np.bool_)
-    batch.observe(pits, games, cells, mask, 0, count, count)
-    return cells, mask
 
 
 def checked_actions(

@@ -3,6 +3,7 @@
 Progress bars and live widgets are left out, so that a reader without a kernel sees still pictures.
 """
 
+import re
 import sys
 import tempfile
 import time
@@ -31,9 +32,10 @@ def execute(notebook: nbformat.NotebookNode) -> None:
 
 
 def _is_lasting(output: nbformat.NotebookNode) -> bool:
-    if "data" in output:  # A progress bar leaves an empty output.
+    if "data" in output:
         return bool(output.data) and _WIDGET not in output.data
-    return bool(output.get("name") != "stderr")
+    output.text = re.sub(".*\r", "", output.text)  # What a progress bar has written over.
+    return bool(output.text) and output.name != "stderr"
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 import weakref
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import starmap
@@ -32,11 +33,9 @@ from kalah_env.rules import Rules, rules_or_default
 from kalah_env.usage import count_sowings
 
 Array = TypeVar("Array")
-Starts = Positions | Iterable[Board] | None
 
 _FLOAT, _BOOL, _BYTE, _INT = map(np.dtype, ("float32", "bool", "int8", "int64"))
 _MIN_GAMES_TO_RECYCLE = 100_000  # Below this, the allocator reuses memory by itself.
-_BUFFERS_REMEMBERED = 24
 _MIN_GAMES_PER_THREAD = 16_384  # Below this, waking a thread costs more than it saves.
 
 
@@ -57,7 +56,57 @@ class Step(NamedTuple, Generic[Array]):
     """bool, (num_envs,): the game ended because the mover lifted an empty pit."""
 
 
-class BatchEnv:
+class Batch(Generic[Array]):
+    """What the batches of arrays and of tensors share."""
+
+    opponent = property(fset=refuse_opponent)
+
+    def __init__(
+        self, num_envs: int, rules: Rules | None, opening_sowings: int | tuple[int, int]
+    ) -> None:
+        self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
+        self._rules = rules_or_default(rules)
+        self._opening, self._rng = sowing_range(opening_sowings), generator(None)
+
+    @property
+    def num_envs(self) -> int:
+        """The number of games."""
+        return self._count
+
+    @property
+    def rules(self) -> Rules:
+        """The rules of every game."""
+        return self._rules
+
+    def reset(
+        self,
+        seed: int | None = None,
+        options: dict[str, Any] | None = None,
+        *,
+        boards: Positions | Iterable[Board] | None = None,
+    ) -> Step[Array]:
+        """Restart every game: from `boards` (one each), `options["board"]` or a new opening.
+
+        `seed` is for the random openings, those of later games too, and for `sample_actions`.
+        """
+        count, rules = self._count, self._rules
+        rng = self._rng if seed is None else generator(seed)
+        if boards is not None:
+            starts = live_positions(boards, rules)
+            if len(starts) != count:
+                raise ValueError(f"expected {count} boards, one a game, not {len(starts)}")
+        elif board := requested_board(options, rules):
+            starts = Positions([board])[np.zeros(count, np.int64)]
+        else:
+            starts = Positions.openings(count, rules, self._opening, rng)
+        self._rng = rng
+        return self._begin(starts, seed)
+
+    def _begin(self, starts: Positions, seed: int | None) -> Step[Array]:
+        raise NotImplementedError
+
+
+class BatchEnv(Batch[NDArray[Any]]):
     """`num_envs` games in which the caller plays both seats. A finished game restarts at once.
 
     Args:
@@ -75,8 +124,6 @@ class BatchEnv:
     ([1.0, 0.0], [0, 1])
     """
 
-    opponent = property(fset=refuse_opponent)
-
     def __init__(
         self,
         num_envs: int,
@@ -87,50 +134,23 @@ class BatchEnv:
         threads: int = 1,
         opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
-        self._count = whole_number("num_envs", num_envs, 1, MAX_GAMES)
-        self._rules = rules_or_default(rules)
+        super().__init__(num_envs, rules, opening_sowings)
         self._scoring = Scoring(reward, illegal_move)
         wanted = whole_number("threads", threads, 1, 256)
         self._threads = max(1, min(wanted, self._count // _MIN_GAMES_PER_THREAD))
         self._empty: Any = _Recycler() if self._count >= _MIN_GAMES_TO_RECYCLE else np.empty
-        self._rng = generator(None)
         self._games = batch.new_games(5, self._count)
-        self._opening = sowing_range(opening_sowings)
         self._setup = self._scoring.setup(self._rules, *self._opening)
-        self._layout = _layout(self._count, self._rules.pits)
-        self._begin(Positions.openings(self._count, self.rules, self._opening, self._rng))
-
-    @property
-    def num_envs(self) -> int:
-        """The number of games."""
-        return self._count
-
-    @property
-    def rules(self) -> Rules:
-        """The rules of every game."""
-        return self._rules
+        count, pits = self._count, self._rules.pits
+        shapes = (count, 2 * pits + 2), (count, pits), count, count, count, count
+        self._layout = list(zip(shapes, (_FLOAT, _BOOL, _BYTE, _FLOAT, _BOOL, _BOOL), strict=True))
+        self._unpaid_lead: Ints | None = None
+        self.reset()
 
     @property
     def positions(self) -> Positions:
         """A copy of the games as they stand, for `agent.act_batch`."""
         return positions_of(self.rules, self._games[:, : self._count].copy())
-
-    def reset(
-        self,
-        seed: int | None = None,
-        options: dict[str, Any] | None = None,
-        *,
-        boards: Starts = None,
-    ) -> Step[NDArray[Any]]:
-        """Restart every game: from `boards` (one each), `options["board"]` or a new opening.
-
-        `seed` is for the random openings, those of later games too, and for `sample_actions`.
-        """
-        rng = self._rng if seed is None else generator(seed)
-        starts = starting_positions(self._count, self.rules, options, boards, self._opening, rng)
-        self._rng = rng
-        self._begin(starts)
-        return self._standing()
 
     def restart(self, which: ArrayLike, starts: Positions | ArrayLike) -> Step[NDArray[Any]]:
         """Begin some games anew, and return all games as they now stand, as `reset` does.
@@ -145,25 +165,23 @@ class BatchEnv:
         [[True, True], [True, False]]
         """
         which = game_flags(which, self._count)
-        chosen, games = used_starts(starts, which, self._rules), np.flatnonzero(which)
-        self._games[:, games] = chosen.packed
+        return self._put(np.flatnonzero(which), used_starts(starts, which, self._rules))
+
+    def _begin(self, starts: Positions, seed: int | None) -> Step[NDArray[Any]]:
+        return self._put(slice(self._count), starts)
+
+    def _put(self, games: Any, starts: Positions) -> Step[NDArray[Any]]:
+        count = self._count
+        self._games[:, games] = starts.packed
+        # Seed rewards sum to the final margin, so a lead at the start is paid with the first move.
         if self._scoring.dense:
             if self._unpaid_lead is None:
-                self._unpaid_lead = np.zeros(self._count, np.int64)
-            self._unpaid_lead[games] = chosen.margin(chosen.player)
-        return self._standing()
-
-    def _standing(self) -> Step[NDArray[Any]]:
+                self._unpaid_lead = np.zeros(count, np.int64)
+            self._unpaid_lead[games] = starts.margin(starts.player)
         step: Step[NDArray[Any]] = Step(*starmap(np.zeros, self._layout))
-        count = self._count
         batch.observe(self._rules.pits, self._games, step[0], step[1], 0, count, count)
         step.player[:] = self._games[batch.PLAYER, :count]
         return step
-
-    def _begin(self, starts: Positions) -> None:
-        self._games[:, : self._count] = starts.packed
-        # Seed rewards sum to the final margin, so a lead at the start is paid with the first move.
-        self._unpaid_lead = starts.margin(starts.player) if self._scoring.dense else None
 
     def sample_actions(self) -> Ints:
         """A uniformly random legal action for each game, from the seed given to `reset`."""
@@ -214,29 +232,19 @@ class _Recycler:
     """
 
     def __init__(self) -> None:
-        self._lent: list[tuple[memoryview, weakref.ref[NDArray[Any]]]] = []
+        self._spare: dict[int, deque[memoryview]] = defaultdict(lambda: deque(maxlen=6))
 
     def __call__(self, shape: int | tuple[int, ...], dtype: "np.dtype[Any]") -> NDArray[Any]:
         size = dtype.itemsize * (shape if isinstance(shape, int) else math.prod(shape))
-        for index, (memory, borrower) in enumerate(self._lent):
-            if memory.nbytes == size and borrower() is None:
-                del self._lent[index]
-                break
-        else:
-            memory = np.empty(size, np.uint8).data
+        spare = self._spare[size]
+        memory = spare.pop() if spare else np.empty(size, np.uint8).data
         # Every view of the result keeps `owner` alive, so its death means that all are gone.
         owner = np.frombuffer(memory, dtype)
-        self._lent = [*self._lent[-_BUFFERS_REMEMBERED:], (memory, weakref.ref(owner))]
+        weakref.finalize(owner, spare.append, memory)
         return owner.reshape(shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Recycler, ()
-
-
-def _layout(count: int, pits: int) -> list[tuple[Any, Any]]:
-    """The shape and type of each field of a `Step`."""
-    shapes = (count, 2 * pits + 2), (count, pits), count, count, count, count
-    return list(zip(shapes, (_FLOAT, _BOOL, _BYTE, _FLOAT, _BOOL, _BOOL), strict=True))
 
 
 def game_flags(which: ArrayLike, count: int) -> NDArray[np.bool_]:
@@ -247,26 +255,6 @@ def game_flags(which: ArrayLike, count: int) -> NDArray[np.bool_]:
             f"expected {count} booleans, one a game, not {flags.dtype} of shape {flags.shape}"
         )
     return flags
-
-
-def starting_positions(
-    count: int,
-    rules: Rules,
-    options: dict[str, Any] | None,
-    boards: Starts,
-    opening: tuple[int, int],
-    rng: np.random.Generator,
-) -> Positions:
-    """The `count` positions that a batch's `reset` was asked for. Given boards get no opening."""
-    if boards is None:
-        board = requested_board(options, rules)
-        if board is None:
-            return Positions.openings(count, rules, opening, rng)
-        return Positions([board])[np.zeros(count, np.int64)]
-    starts = live_positions(boards, rules)
-    if len(starts) != count:
-        raise ValueError(f"expected {count} boards, one a game, not {len(starts)}")
-    return starts
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any, Literal, NoReturn
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kalah_env.board import Board, checked_board
 from kalah_env.checks import one_of, whole_number
 from kalah_env.engine.batch import OWN, Ints
+from kalah_env.pictures import draw_image
 from kalah_env.rules import Rules
 
 ENV_VERSION = "kalah_v0"
@@ -23,16 +24,12 @@ IllegalMove = Literal["forfeit", "raise"]
 Seat = Literal["south", "north", "random", 0, 1]
 
 
-@dataclass
 class Scoring:
     """How moves are paid, and what lifting an empty pit does."""
 
-    reward: str = "outcome"
-    illegal_move: str = "forfeit"
-
-    def __post_init__(self) -> None:
-        self.dense = one_of("reward", self.reward, ("outcome", "seeds")) == "seeds"
-        self.forfeits = one_of("illegal_move", self.illegal_move, ("forfeit", "raise")) == "forfeit"
+    def __init__(self, reward: str, illegal_move: str = "forfeit") -> None:
+        self.dense = one_of("reward", reward, ("outcome", "seeds")) == "seeds"
+        self.forfeits = one_of("illegal_move", illegal_move, ("forfeit", "raise")) == "forfeit"
         self._warned = False
 
     def setup(self, rules: Rules, *more: int) -> Ints:
@@ -91,8 +88,6 @@ def render(board: Board, mode: str | None) -> str | NDArray[np.uint8] | None:
     if mode == "ansi":
         return board.picture()
     if mode == "rgb_array":
-        from kalah_env.pictures.raster import draw_image
-
         return np.array(draw_image(board.cells, board.status()))
     if mode == "human":
         print(board.picture(), end="\n\n")

@@ -5,16 +5,13 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 from kalah_env.checks import one_of
 from kalah_env.engine.batch import Floats, Ints
 from kalah_env.envs import common
-from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
-from kalah_env.envs.single import KalahGymEnv, ManyGames
-from kalah_env.envs.versus import NO_GAMES, Versus
-from kalah_env.rules import Rules
+from kalah_env.envs.single import ManyGames
+from kalah_env.envs.versus import NO_GAMES
 
 _NOTHING: Any = MappingProxyType({})
 _OF_ONE_GAME = ("board", "seat", "opponent", "reset", "step", "render")
@@ -31,9 +28,8 @@ class KalahVecEnv(ManyGames, VecEnv):
         infos: What a game that goes on reports. "empty" is a new empty dict. "shared" is one
             read-only empty mapping for all, which is fastest but fails with wrappers that write
             to it. "full" is all that `DummyVecEnv` reports, in `reset_infos` too.
-
-    The other arguments are those of `gymnasium.make("kalah_env:Kalah-v0")`, which the manual's page
-    on environments explains.
+        settings: Those of `Kalah-v0`: `opponent`, `seat`, `opening_sowings`, `pits`, `seeds`,
+            `capture`, `reward`, `illegal_move`, `allow_pickle` and `render_mode`.
 
     >>> envs = KalahVecEnv(8, opponent="random", opening_sowings=(0, 8))
     >>> envs.reset().shape, envs.action_masks().shape
@@ -41,31 +37,12 @@ class KalahVecEnv(ManyGames, VecEnv):
     """
 
     def __init__(
-        self,
-        num_envs: int,
-        *,
-        render_mode: RenderMode | None = None,
-        infos: Literal["empty", "shared", "full"] = "empty",
-        opponent: Any = "random",
-        seat: Seat = "random",
-        opening_sowings: int | tuple[int, int] = 0,
-        pits: int = 6,
-        seeds: int = 4,
-        capture: str = "empty",
-        reward: Reward = "outcome",
-        illegal_move: IllegalMove = "forfeit",
-        allow_pickle: bool = False,
+        self, num_envs: int, *, infos: Literal["empty", "shared", "full"] = "empty", **settings: Any
     ) -> None:
-        self.render_mode = common.checked_render_mode(render_mode)
-        self._infos = one_of("infos", infos, ("empty", "shared", "full"))
-        self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
-        self._versus = Versus(
-            num_envs, self.rules, scoring, opponent, seat, opening_sowings, allow_pickle
-        )
-        self._actions: Any = None
-        spaces = common.cells_space(self.rules), Discrete(self.rules.pits)
-        super().__init__(self._versus.count, *spaces)
-        self.metadata = KalahGymEnv.metadata.copy()
+        self._count, self._infos = num_envs, one_of("infos", infos, ("empty", "shared", "full"))
+        ManyGames.__init__(self, **settings)
+        VecEnv.__init__(self, self._versus.count, self.observation_space, self.action_space)
+        self.metadata = ManyGames.metadata.copy()  # SB3 has put in its own.
 
     def set_opponent(
         self, opponent: Any, indices: VecEnvIndices = None, *, allow_pickle: bool = False

@@ -15,7 +15,40 @@ from kalah_env.positions import Positions, draw_key
 from kalah_env.rules import Rules
 
 
-class KalahGymEnv(gymnasium.Env[Floats, Any]):
+class OneLearner:
+    """What `Kalah-v0` and its vector forms share. `KalahGymEnv` explains the settings."""
+
+    metadata: dict[str, Any] = {"render_modes": common.RENDER_MODES, "render_fps": 2}  # noqa: RUF012
+    _count, _game = 1, 0
+    _seeded_by: np.random.Generator | None = None
+
+    opponent = property(lambda env: env._versus.opponent(env._game), common.refuse_opponent)
+    """The `opponent` setting; in a vector form, that of the first game."""
+
+    def __init__(
+        self,
+        render_mode: RenderMode | None = None,
+        *,
+        opponent: Any = "random",
+        seat: Seat = "random",
+        opening_sowings: int | tuple[int, int] = 0,
+        pits: int = 6,
+        seeds: int = 4,
+        capture: str = "empty",
+        reward: Reward = "outcome",
+        illegal_move: IllegalMove = "forfeit",
+        allow_pickle: bool = False,
+    ) -> None:
+        self.render_mode = common.checked_render_mode(render_mode)
+        self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
+        self._versus = Versus(
+            self._count, self.rules, scoring, opponent, seat, opening_sowings, allow_pickle
+        )
+        self.observation_space = common.cells_space(self.rules)
+        self.action_space: Any = gymnasium.spaces.Discrete(self.rules.pits)
+
+
+class KalahGymEnv(OneLearner, gymnasium.Env[Floats, Any]):
     """A step is the learner's sowing and, unless it earned another, the opponent's whole turn.
 
     An observation has shape (2 * pits + 2,): the learner's pits and store, then the opponent's.
@@ -40,35 +73,6 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
     (1.0, [1, 1, 0, 1, 1, 1])
     """
 
-    metadata = {"render_modes": common.RENDER_MODES, "render_fps": 2}  # noqa: RUF012
-
-    def __init__(
-        self,
-        render_mode: RenderMode | None = None,
-        *,
-        opponent: Any = "random",
-        seat: Seat = "random",
-        opening_sowings: int | tuple[int, int] = 0,
-        pits: int = 6,
-        seeds: int = 4,
-        capture: str = "empty",
-        reward: Reward = "outcome",
-        illegal_move: IllegalMove = "forfeit",
-        allow_pickle: bool = False,
-    ) -> None:
-        rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
-        versus = Versus(1, rules, scoring, opponent, seat, opening_sowings, allow_pickle)
-        self._attach(versus, 0, render_mode)
-        self.observation_space = common.cells_space(rules)
-        self.action_space = gymnasium.spaces.Discrete(rules.pits)
-
-    def _attach(self, versus: Versus, game: int, render_mode: str | None) -> None:
-        self.render_mode = common.checked_render_mode(render_mode)
-        self.rules = versus.rules
-        self._versus, self._game = versus, game
-        self._which = np.array([game], np.int64)
-        self._seeded_by: np.random.Generator | None = None
-
     @property
     def board(self) -> Board:
         """The position."""
@@ -79,24 +83,21 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         """The learner's seat in this game: 0 is South, 1 is North."""
         return self._versus.seat_and_forfeit(self._game)[0]
 
-    opponent = property(lambda env: env._versus.opponent(env._game), common.refuse_opponent)
-    """The `opponent` setting."""
-
     def set_opponent(self, opponent: Any, *, allow_pickle: bool = False) -> None:
         """Change the `opponent` setting. A game under way goes on against a new one."""
-        self._versus.set_opponent(opponent, self._which, allow_pickle)
+        self._versus.set_opponent(opponent, np.array([self._game], np.int64), allow_pickle)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Floats, dict[str, Any]]:
         """Start a game, from `options["board"]` if given, and play up to the learner's turn."""
-        board = common.requested_board(options, self.rules)
+        board, which = common.requested_board(options, self.rules), np.array([self._game], np.int64)
         super().reset(seed=seed)
         if self._np_random is not self._seeded_by:  # By `seed`, or by assigning to `np_random`.
             self._seeded_by = self.np_random
             seed = draw_key(self.np_random) if seed is None else seed
-            self._versus.seed(self._which, seed - self._game)
-        self._versus.reset(self._which, [board])
+            self._versus.seed(which, seed - self._game)
+        self._versus.reset(which, [board])
         cells, mask = self._versus.observe_one(self._game)
         return cells, self._report(mask)
 
@@ -121,14 +122,8 @@ class KalahGymEnv(gymnasium.Env[Floats, Any]):
         return {"action_mask": mask, "seat": seat, "illegal_move": forfeited}
 
 
-class ManyGames:
+class ManyGames(OneLearner):
     """What the vector forms of `Kalah-v0` have in common."""
-
-    _versus: Versus
-    render_mode: Any
-
-    opponent = property(lambda envs: envs._versus.opponent(0), common.refuse_opponent)
-    """The first game's `opponent` setting."""
 
     @property
     def positions(self) -> Positions:
@@ -146,7 +141,8 @@ class ManyGames:
     def _one_game(self, game: int) -> KalahGymEnv:
         """One game, with the methods of a single environment. It has no spaces."""
         env = object.__new__(KalahGymEnv)
-        env._attach(self._versus, game, self.render_mode)
+        env.rules, env.render_mode = self.rules, self.render_mode
+        env._versus, env._game = self._versus, game
         return env
 
     def _set(self, name: str, value: Any, for_all: bool) -> None:

@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from kalah_env.board import Board
-from kalah_env.checks import optional_seed, whole_number
+from kalah_env.checks import whole_number
 from kalah_env.engine.elementwise import ArrayRules
-from kalah_env.envs.batch import Starts, Step, game_flags, starting_positions
-from kalah_env.envs.common import Reward, Scoring, refuse_opponent
-from kalah_env.positions import MAX_GAMES, Positions, generator, sowing_range, used_starts
-from kalah_env.rules import Rules, rules_or_default
+from kalah_env.envs.batch import Batch, Step, game_flags
+from kalah_env.envs.common import Reward, Scoring
+from kalah_env.positions import Positions, used_starts
+from kalah_env.rules import Rules
 from kalah_env.usage import count_sowings
 
 _WHOLE_NUMBERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 _MOST_OPENINGS, _STEPS_PER_STOCK = 65_536, 64
 
 
-class TorchBatchEnv:
+class TorchBatchEnv(Batch[Tensor]):
     """Self-play games that stay on their device.
 
     `step` never reads a value back, so it cannot raise on one: an empty pit or a number that is
@@ -46,7 +46,6 @@ class TorchBatchEnv:
 
     generator: torch.Generator
     """The source of random actions and openings on the device."""
-    opponent = property(fset=refuse_opponent)
 
     def __init__(
         self,
@@ -58,8 +57,7 @@ class TorchBatchEnv:
         compile: bool = False,
         opening_sowings: int | tuple[int, int] = 0,
     ) -> None:
-        self.num_envs = whole_number("num_envs", num_envs, 1, MAX_GAMES)
-        self.rules = rules_or_default(rules)
+        super().__init__(num_envs, rules, opening_sowings)
         self._array_rules = ArrayRules.of(self.rules, torch.where)
         self._dense = Scoring(reward).dense
         try:
@@ -67,7 +65,6 @@ class TorchBatchEnv:
         except (RuntimeError, AssertionError) as error:
             raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
         self._compile = compile
-        self._opening, self._host_rng = sowing_range(opening_sowings), generator(None)
         self.generator = torch.Generator("cpu" if self.device.type == "meta" else self.device)
         self.generator.seed()
 
@@ -78,19 +75,9 @@ class TorchBatchEnv:
         self._stock = zeros(len(self._cells) + 1, openings, dtype=torch.uint8)
         self.reset()
 
-    def reset(
-        self,
-        seed: int | None = None,
-        options: dict[str, Any] | None = None,
-        *,
-        boards: Starts = None,
-    ) -> Step[Tensor]:
-        """Restart every game, with the arguments of `BatchEnv.reset`."""
-        rng = self._host_rng if seed is None else generator(seed)
-        starts = starting_positions(self.num_envs, self.rules, options, boards, self._opening, rng)
-        self._host_rng = rng
-        if (seed := optional_seed(seed)) is not None:
-            self.generator.manual_seed(seed)
+    def _begin(self, starts: Positions, seed: int | None) -> Step[Tensor]:
+        if seed is not None:
+            self.generator.manual_seed(int(seed))
         self._renew_stock()
         return self.restart(np.ones(self.num_envs, np.bool_), starts)
 
@@ -161,7 +148,7 @@ class TorchBatchEnv:
     def _renew_stock(self) -> None:
         self._stock_age = 0
         if size := self._stock.shape[1]:
-            stock = Positions.openings(size, self.rules, self._opening, self._host_rng)
+            stock = Positions.openings(size, self.rules, self._opening, self._rng)
             self._stock.copy_(torch.from_numpy(_rows(stock)))
 
     def _successors(self) -> list[Any]:

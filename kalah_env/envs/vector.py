@@ -1,10 +1,10 @@
 """The native Gymnasium vector environment behind `gymnasium.make_vec`."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
@@ -13,11 +13,9 @@ from kalah_env.checks import one_of
 from kalah_env.engine.batch import Bools, Bytes, Floats, Ints
 from kalah_env.envs import common
 from kalah_env.envs.batch import game_flags
-from kalah_env.envs.common import IllegalMove, RenderMode, Reward, Seat
 from kalah_env.envs.single import ManyGames
-from kalah_env.envs.versus import NO_GAMES, Versus, numbers_of
+from kalah_env.envs.versus import NO_GAMES, numbers_of
 from kalah_env.positions import draw_key
-from kalah_env.rules import Rules
 
 _MODES = {mode.name.lower().replace("_", "-"): mode for mode in AutoresetMode}
 
@@ -31,8 +29,7 @@ class KalahVectorEnv(ManyGames, VectorEnv[Floats, Any, NDArray[Any]]):
             in the step that ends it, so no mask is ever empty. "next-step", which Gymnasium's
             observation wrappers need, restarts it in the following step and ignores that action.
             "disabled" leaves it to `reset(options={"reset_mask": ...})`.
-        render_mode, opponent, seat, opening_sowings, pits, seeds, capture, reward, illegal_move,
-        allow_pickle: As in `kalah_env.envs.single.KalahGymEnv`.
+        settings: As in `kalah_env.envs.single.KalahGymEnv`.
 
     >>> import gymnasium
     >>> envs = gymnasium.make_vec("kalah_env:Kalah-v0", 8, autoreset_mode="next-step")
@@ -41,42 +38,20 @@ class KalahVectorEnv(ManyGames, VectorEnv[Floats, Any, NDArray[Any]]):
     (8, 14)
     """
 
-    metadata = {  # noqa: RUF012
-        "autoreset_mode": AutoresetMode.SAME_STEP,
-        "render_modes": common.RENDER_MODES,
-        "render_fps": 2,
-    }
+    metadata = ManyGames.metadata | {"autoreset_mode": AutoresetMode.SAME_STEP}
 
     def __init__(
-        self,
-        num_envs: int = 1,
-        render_mode: RenderMode | None = None,
-        *,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.SAME_STEP,
-        opponent: Any = "random",
-        seat: Seat = "random",
-        opening_sowings: int | tuple[int, int] = 0,
-        pits: int = 6,
-        seeds: int = 4,
-        capture: str = "empty",
-        reward: Reward = "outcome",
-        illegal_move: IllegalMove = "forfeit",
-        allow_pickle: bool = False,
+        self, num_envs: int = 1, *, autoreset_mode: Any = "same-step", **settings: Any
     ) -> None:
-        self.render_mode = common.checked_render_mode(render_mode)
-        self.autoreset_mode = _autoreset_mode(autoreset_mode)
+        self._count, self.autoreset_mode = num_envs, _autoreset_mode(autoreset_mode)
+        super().__init__(**settings)
         self.metadata = self.metadata | {"autoreset_mode": self.autoreset_mode}
-        self.rules, scoring = Rules(pits, seeds, capture), common.Scoring(reward, illegal_move)
-        self._versus = Versus(
-            num_envs, self.rules, scoring, opponent, seat, opening_sowings, allow_pickle
-        )
         self.num_envs = self._versus.count
-        self.single_observation_space = common.cells_space(self.rules)
-        self.single_action_space = Discrete(self.rules.pits)
-        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self.single_observation_space = self.observation_space
+        self.single_action_space = self.action_space
+        self.observation_space = batch_space(self.observation_space, self.num_envs)
+        self.action_space = batch_space(self.action_space, self.num_envs)
         self._everyone = np.ones(self.num_envs, np.bool_)
-        self._seeded_by: np.random.Generator | None = None
 
     def set_opponent(self, opponent: Any, *, allow_pickle: bool = False) -> None:
         """Change the `opponent` setting. Games under way go on against a new one."""
@@ -176,9 +151,7 @@ class KalahVectorEnv(ManyGames, VectorEnv[Floats, Any, NDArray[Any]]):
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
-    if isinstance(mode, AutoresetMode):
-        return mode
-    name = str(mode).lower().replace("_", "").replace("-", "").replace("step", "-step")
+    name = re.sub("[-_]?step", "-step", str(getattr(mode, "name", mode)).lower())
     return _MODES[one_of("autoreset_mode", name, _MODES)]
 
 

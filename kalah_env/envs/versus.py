@@ -1,22 +1,22 @@
 """One learner against opponents, in one game or many: the core of every single-agent view."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from kalah_env.board import Board, board_of
-from kalah_env.checks import MAX_SEED, one_of, whole_number
+from kalah_env.checks import MAX_SEED, one_of, positive_number, whole_number
 from kalah_env.engine import batch
 from kalah_env.engine import versus as engine
 from kalah_env.engine.batch import OWN, PLAYER, Bools, Bytes, Floats, Ints
 from kalah_env.engine.versus import FORFEITED, MIX, OPPONENT, RANDOM, SEAT, STREAM
 from kalah_env.envs.common import Scoring
-from kalah_env.envs.opponents import Opponent, read_mix, roster_of
 from kalah_env.positions import (
     MAX_GAMES,
     Positions,
+    after_moves,
     checked_actions,
     draw_key,
     generator,
@@ -24,7 +24,7 @@ from kalah_env.positions import (
     sowing_range,
 )
 from kalah_env.rules import Rules, seat_number
-from kalah_env.usage import count_sowings
+from kalah_env.usage import count_opponent, count_sowings
 
 _SEATS = ("south", "north", "random")
 _RESTART_ATTEMPTS = 200
@@ -33,13 +33,32 @@ _USUAL_STARTS = np.zeros((PLAYER + 1, 0), np.int64)
 NO_GAMES = np.zeros(0, np.int64)
 
 
-class Outcome(NamedTuple):
-    """What a step did: three arrays of shape (games,), and the numbers of the games it ended."""
+class Opponent(NamedTuple):
+    """One member of a mix."""
 
-    rewards: Floats
-    terminated: Bools
-    forfeited: Bools
-    ended: Ints
+    agent: Any
+    """None for the random opponent, which the engine plays by itself."""
+    compiled: bool
+    """Whether the agent plays its turns in a kernel, from each game's own random stream."""
+    share: int
+    """The share of its mix up to and including it, out of 2**32."""
+    setting: Any
+    """The whole mix, as it was given."""
+
+    def take_turns(self, rules: Rules, games: Ints, waiting: Ints) -> int:
+        """Play its whole turn, in place, in the games `waiting`, and count the sowings."""
+        if self.compiled:
+            sowings = int(self.agent.compiled_turns(rules, games, waiting))
+            count_opponent(self.agent.name, sowings)
+            return sowings
+        states, sowings = games[: PLAYER + 1], 0
+        while waiting.size:
+            before = positions_of(rules, states.take(waiting, axis=1))
+            after = after_moves(before, self.agent._answer(before)).packed
+            states[:, waiting] = after
+            sowings += waiting.size
+            waiting = waiting[after[PLAYER] == before.packed[PLAYER]]
+        return sowings
 
 
 class Versus:
@@ -101,7 +120,7 @@ class Versus:
 
     def set_opponent(self, opponent: Any, which: Ints, allow_pickle: bool = False) -> None:
         """Give these games a new mix, and an opponent from it."""
-        mix = read_mix(opponent, self.rules, allow_pickle or self._allow_pickle)
+        mix = _read_mix(opponent, self.rules, allow_pickle or self._allow_pickle)
         games = self._games[:, : self.count]
         for agent in (each.agent for each in mix if each.agent is not None):
             if agent._remembers and self.count > 1:
@@ -112,14 +131,15 @@ class Versus:
         games[MIX, which], games[OPPONENT, which] = len(self._opponents), RANDOM
         # Keep only the mixes that some game still uses. Each ends where its share is whole.
         opponents = self._opponents + mix
-        shares = roster_of(opponents)[engine.SHARE]
+        shares = np.array([each.share for each in opponents], np.int64)
         mix_of = np.cumsum(shares == 2**32) - (shares == 2**32)
         kept = np.isin(mix_of, mix_of[games[MIX]])
         columns = np.append(np.cumsum(kept) - 1, RANDOM)  # The last serves for an index of -1.
         games[MIX], games[OPPONENT] = columns[games[MIX]], columns[games[OPPONENT]]
         self._opponents = [each for each, keep in zip(opponents, kept, strict=True) if keep]
-        self._roster = roster_of(self._opponents)
         self._agents = {i: each for i, each in enumerate(self._opponents) if each.agent is not None}
+        entries = [column if column in self._agents else RANDOM for column in range(kept.sum())]
+        self._roster = np.array([shares[kept], entries], np.int64)
         engine.draw_opponents(self._roster, self._games, which)
         if self._ready:
             self._seed_agents(mix, which)
@@ -169,9 +189,10 @@ class Versus:
             "the opponent ends the game before the learner's first move; change the seat or start"
         )
 
-    def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> Outcome:
+    def step(self, actions: ArrayLike, idle: Ints = NO_GAMES) -> tuple[Floats, Bools, Bools, Ints]:
         """Each learner's sowing and its opponent's whole turn.
 
+        Returns each game's reward, end and forfeit, and then the numbers of the games that ended.
         The games `idle` await a restart: their actions are ignored, and they report nothing.
         """
         self._check_ready()
@@ -191,7 +212,7 @@ class Versus:
             which = which[ended[which]]
         if forfeits:
             self._scoring.warn_of_forfeit(f"The learner in game {forfeited.argmax()}")
-        return Outcome(rewards, ended, forfeited, which)
+        return rewards, ended, forfeited, which
 
     def step_one(self, game: int, pit: int) -> tuple[Floats, Bytes, int, bool]:
         """`step` in one game alone: (observation, mask, reward, ended)."""
@@ -295,3 +316,38 @@ class Versus:
 def numbers_of(flags: Bools) -> Ints:
     """The games that are flagged."""
     return flags.nonzero()[0].astype(np.int64, copy=False)
+
+
+def _read_mix(opponent: Any, rules: Rules, allow_pickle: bool) -> list[Opponent]:
+    """One opponent, a list of equally likely ones, or a mapping from opponents to weights."""
+    if isinstance(opponent, Mapping):
+        specs, weights = list(opponent), [positive_number("a weight", w) for w in opponent.values()]
+    else:
+        specs = list(opponent) if isinstance(opponent, list | tuple) else [opponent]
+        weights = [1.0] * len(specs)
+    if not specs:
+        raise ValueError("the mix of opponents is empty")
+    totals = np.cumsum(np.divide(weights, max(weights)))
+    agents = [_agent(spec, rules, allow_pickle) for spec in specs]
+    return [
+        Opponent(agent, _is_compiled(agent), int(total / totals[-1] * 2**32), opponent)
+        for agent, total in zip(agents, totals, strict=True)
+    ]
+
+
+def _agent(spec: Any, rules: Rules, allow_pickle: bool) -> Any:
+    if isinstance(spec, str) and spec.strip().lower() == "random":
+        return None
+    from kalah_agents.loading.spec import make_agent  # The one import that runs upwards.
+
+    agent = make_agent(spec, rules=rules, allow_pickle=allow_pickle)
+    return None if type(agent) is type(make_agent("random")) else agent
+
+
+def _is_compiled(agent: Any) -> bool:
+    """Whether it has `compiled_turns`, and nothing has since changed how it chooses."""
+    for layer in (agent, *type(agent).__mro__):
+        names = getattr(layer, "__dict__", {}).keys()
+        if "compiled_turns" in names or names & {"choose", "act", "act_batch", "_answer"}:
+            return "compiled_turns" in names
+    return False

@@ -7,7 +7,7 @@ from PIL.Image import Dither
 
 from kalah_env import Board
 from kalah_env.files import PathLike, replacing
-from kalah_env.pictures.raster import draw_image
+from kalah_env.pictures import draw_image
 from kalah_env.record import RecordLike, as_record
 from kalah_env.rules import SIDES
 

@@ -14,7 +14,7 @@ from kalah_agents.solver.prover import Bounds
 from kalah_agents.solver.solver import Solution
 from kalah_env import Board, GameRecord
 from kalah_env.board import Move
-from kalah_env.pictures.svg import draw_svg
+from kalah_env.pictures import draw_svg
 from kalah_env.rules import SIDES, seat_number
 
 MAX_SECONDS = 60

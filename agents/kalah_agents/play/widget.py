@@ -20,7 +20,7 @@ from kalah_agents.play.session import Session, Setup
 from kalah_env import Board, GameRecord, IllegalMoveError, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number
-from kalah_env.pictures.raster import draw_png
+from kalah_env.pictures import draw_png
 from kalah_env.record import as_record
 from kalah_env.rules import seat_number
 

@@ -1,1 +1,0 @@
-"""Pictures of a row of cells: text, SVG and pixels."""
