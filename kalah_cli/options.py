@@ -79,8 +79,6 @@ def check_output(path: Path | None) -> None:
     if path.exists():
         raise FileExistsError(f"{path} already exists; remove it or choose another name")
     nearest = next(folder for folder in path.absolute().parents if folder.exists())
-    if not nearest.is_dir():
-        raise NotADirectoryError(f"cannot write {path}: {nearest} is a file, not a folder")
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:

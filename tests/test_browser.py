@@ -502,7 +502,7 @@ def test_the_notebooks_links_out_of_their_folder_open(lab):
 
 
 @slow
-def test_a_letter_in_a_list_picks_an_entry_and_a_held_undo_keeps_to_one_game(lab):
+def test_a_letter_in_a_list_picks_an_entry_and_a_held_undo_counts_once(lab):
     widget, keyboard = start_game(lab, 0), lab.page.keyboard
     shown(widget)
     widget.press("a")

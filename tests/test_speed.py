@@ -3,10 +3,11 @@
 import json
 from types import SimpleNamespace
 
+import gymnasium
 import pytest
 
-from kalah_cli.speed import accelerators, openspiel, runner, workloads
-from kalah_env import sowings_played
+from kalah_cli.speed import openspiel, runner, workloads
+from kalah_env import BatchEnv, KalahVecEnv, sowings_played
 
 
 def test_rates_are_medians_of_work_over_time_and_ours_is_divided_by_the_peers(monkeypatch):
@@ -17,13 +18,20 @@ def test_rates_are_medians_of_work_over_time_and_ours_is_divided_by_the_peers(mo
         return work
 
     monkeypatch.setattr(runner, "time", SimpleNamespace(perf_counter=lambda: now[0]))
-    contest = runner.Contest(
-        "ours", lambda: taking(next(durations), 60), "peer", lambda: taking(0.25, 3)
-    )
-    assert runner._measure(contest, repeats=3, seconds=1) == ("ours", 30, "peer", 12, 2.5)
+    contest = "ours", lambda: taking(next(durations), 60), "peer", lambda: taking(0.25, 3)
+    row = runner._measure(contest, repeats=3, seconds=1)
+    assert list(row.values()) == ["ours", 30, "peer", 12, 2.5]
+    alone = runner._measure(("alone", contest[3]), repeats=1, seconds=1)
+    printed = str(runner.Speeds("", [row, alone])).splitlines()[3:5]
+    assert [line.split() for line in printed] == [
+        ["ours", "30.00", "peer", "12.00", "2.50"],
+        ["alone", "12.00", "-", "-", "-"],
+    ]
 
 
-@pytest.mark.parametrize("build", [lambda: workloads.batch_play(50), workloads.aec_play])
+@pytest.mark.parametrize(
+    "build", [lambda: workloads.random_steps(BatchEnv(50)), workloads.aec_play]
+)
 def test_self_play_workloads_claim_the_sowings_that_they_make(build):
     workload, before = build(), sowings_played()
     assert sum(workload() for _ in range(5)) == sowings_played() - before > 50
@@ -33,8 +41,8 @@ def test_self_play_workloads_claim_the_sowings_that_they_make(build):
     "build",
     [
         workloads.gymnasium_learner,
-        lambda: workloads.vector_learner(20),
-        lambda: workloads.sb3_learner(20, "shared"),
+        lambda: workloads.random_steps(gymnasium.make_vec("Kalah-v0", 100)),
+        lambda: workloads.random_steps(KalahVecEnv(100, infos="shared")),
     ],
 )
 def test_learner_workloads_claim_only_the_learners_half(build):
@@ -69,8 +77,6 @@ def test_the_command_reports_each_contest_beside_its_peer(kalah):
         ("Kalah-v0", "rl_environment,"),
         *[(name, "BatchEnv") for name in ("make_vec", "KalahVecEnv", "KalahVecEnv,")],
     ]
-    for row in rows:
-        assert row["ratio"] == pytest.approx(row["per_second"] / row["peer_per_second"])
 
 
 def test_a_device_that_torch_cannot_use_is_named(kalah):
@@ -91,7 +97,7 @@ def test_the_pgx_workload_claims_the_sowings_that_it_makes(monkeypatch):
 
     monkeypatch.setattr("kalah_env.pgx.Kalah", lambda: Kalah(counted=True))
     workload, before = (
-        accelerators.pgx_play("kalah", 8, accelerators.jax_device("cpu")),
+        workloads.pgx_play("kalah", 8, workloads.jax_device("cpu")),
         sowings_played(),
     )
     assert workload() + workload() == sowings_played() - before

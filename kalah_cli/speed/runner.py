@@ -1,6 +1,6 @@
 """The `speed` command: timing the workloads and tabulating them."""
 
-import importlib
+import importlib.util
 import os
 import platform
 import statistics
@@ -8,11 +8,13 @@ import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import gymnasium
+
+import kalah_env
 from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular
 from kalah_cli.options import Json
-from kalah_cli.speed import accelerators
 from kalah_cli.speed import workloads as ours
 from kalah_cli.speed.workloads import Workload
 from kalah_env.checks import one_of, positive_number, whole_number
@@ -20,57 +22,35 @@ from kalah_env.progress import progress_bar
 
 PARTS = ("envs", "learner", "search", "sizes", "solver", "torch", "jax", "accelerator")
 
-
-class Contest(NamedTuple):
-    """A workload, and the peer that it is timed beside."""
-
-    name: str
-    workload: Workload
-    peer_name: str = "-"
-    peer: Workload | None = None
-
-
-class Measurement(NamedTuple):
-    """The median rates of a contest, and ours divided by the peer's."""
-
-    name: str
-    per_second: float
-    peer: str
-    peer_per_second: float | None
-    ratio: float | None
+Contest = tuple[Any, ...]
+"""A name and a workload; then those of the peer that it is timed beside, if it has one."""
 
 
 @dataclass(frozen=True, repr=False)
-class Benchmark(Tabular):
+class Speeds(Tabular):
     """All measurements of one run, and the machine that made them."""
 
-    measurements: tuple[Measurement, ...]
     machine: str
+    measurements: list[dict[str, Any]]
 
     def to_dict(self) -> dict[str, Any]:
         """The measurements as plain values, for JSON."""
-        rows = [each._asdict() for each in self.measurements]
-        return {"format_version": RESULT_VERSION, "machine": self.machine, "measurements": rows}
+        return {"format_version": RESULT_VERSION, **vars(self)}
 
     def sections(self) -> list[Table | str]:
         """The table, and a line about the machine."""
-        rows = [
-            (name, _rounded(rate), peer, _rounded(other), f"{ratio:,.2f}")
-            if other
-            else (name, _rounded(rate), "-", "-", "-")
-            for name, rate, peer, other, ratio in self.measurements
-        ]
+        rows = [list(map(_cell, each.values())) for each in self.measurements]
         header = ("what", "a second", "beside", "a second", "ratio")
         return [Table("Medians, on one thread unless stated", header, rows), self.machine]
 
 
-def _rounded(rate: float) -> str:
-    return f"{rate:,.{0 if rate >= 100 else 2}f}"
+def _cell(value: float | str | None) -> str:
+    return f"{value:,.{0 if value >= 100 else 2}f}" if isinstance(value, float) else value or "-"
 
 
 def speed(
     *parts: str, repeats: int = 7, seconds: float = 0.3, device: str = "cpu", json: Json = False
-) -> Benchmark:
+) -> Speeds:
     """Measure how fast the environments and searches run here, beside OpenSpiel and Pgx.
 
     Args:
@@ -84,59 +64,53 @@ def speed(
     chosen = [one_of("part", part, PARTS) for part in parts or PARTS[:4]]
     whole_number("repeats", repeats, 1, 1000)
     seconds, device = positive_number("seconds", seconds), device.strip().lower()
-    try:
-        peers = importlib.import_module("kalah_cli.speed.openspiel")
-    except ImportError:
-        peers = None
-    measurements = []
-    with progress_bar("Measuring", None, unit=" measurements") as bar:
-        for part in chosen:
-            for contest in _contests(part, peers, device):
-                measurements.append(_measure(contest, repeats, seconds))
-                bar.update()
+    has_peer = importlib.util.find_spec("pyspiel") is not None
+    contests = (contest for part in chosen for contest in _contests(part, has_peer, device))
+    with progress_bar("Measuring", None, iterable=contests, unit=" measurements") as shown:
+        measurements = [_measure(contest, repeats, seconds) for contest in shown]
     machine = f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    missing = "" if peers else ". To measure OpenSpiel too, install the extra 'openspiel'"
-    return Benchmark(tuple(measurements), machine + missing)
+    missing = "" if has_peer else ". To measure OpenSpiel too, install the extra 'openspiel'"
+    return Speeds(machine + missing, measurements)
 
 
-def _contests(part: str, peers: Any, device: str) -> Iterator[Contest]:
-    def beside(name: str, workload: str, *args: bool) -> tuple[Any, ...]:
+def _contests(part: str, has_peer: bool, device: str) -> Iterator[Contest]:
+    def beside(name: str, workload: str, *args: bool) -> Contest:
+        peers = has_peer and importlib.import_module("kalah_cli.speed.openspiel")
         return (name, getattr(peers, workload)(*args)) if peers else ()
 
     if part == "envs":
         for arrays, form in ((True, "arrays"), (False, "lists")):
             loop = beside(f"pyspiel loop, {form}", "state_loop", arrays)
-            yield Contest("BatchEnv steps, 4,096 games", ours.batch_play(4096), *loop)
+            yield "BatchEnv steps, 4,096 games", _batch(4096), *loop
             aec = beside(f"rl_environment, {form}", "rl_environment_play", arrays)
-            yield Contest("kalah_v0.env() steps", ours.aec_play(), *aec)
+            yield "kalah_v0.env() steps", ours.aec_play(), *aec
     elif part == "learner":
         peer = beside("rl_environment, arrays", "rl_environment_play", True, True)
-        yield Contest("Kalah-v0 learner steps", ours.gymnasium_learner(), *peer)
-        for name, play in (
-            ("make_vec", ours.vector_learner(4096)),
-            ("KalahVecEnv", ours.sb3_learner(4096, "empty")),
-            ("KalahVecEnv, shared infos,", ours.sb3_learner(4096, "shared")),
+        yield "Kalah-v0 learner steps", ours.gymnasium_learner(), *peer
+        for name, envs in (
+            ("make_vec", gymnasium.make_vec("Kalah-v0", 4096)),
+            ("KalahVecEnv", kalah_env.KalahVecEnv(4096)),
+            ("KalahVecEnv, shared infos,", kalah_env.KalahVecEnv(4096, infos="shared")),
         ):
-            batch = ours.batch_play(4096)
-            yield Contest(f"{name} learner steps, 4,096 games", play, "BatchEnv steps", batch)
+            play = ours.random_steps(envs)
+            yield f"{name} learner steps, 4,096 games", play, "BatchEnv steps", _batch(4096)
     elif part == "search":
         minimax = ours.moves(f"minimax:depth={ours.SEARCH_DEPTH}")
-        name = f"minimax depth {ours.SEARCH_DEPTH} moves"
-        yield Contest(name, minimax, *beside("alpha_beta_search", "alpha_beta_moves"))
+        peer = beside("alpha_beta_search", "alpha_beta_moves")
+        yield f"minimax depth {ours.SEARCH_DEPTH} moves", minimax, *peer
         mcts = ours.moves(f"mcts:sims={ours.SIMULATIONS}", ours.SIMULATIONS)
-        yield Contest("mcts simulations", mcts, *beside("C++ MCTSBot", "mcts_simulations"))
+        yield "mcts simulations", mcts, *beside("C++ MCTSBot", "mcts_simulations")
     elif part == "solver":
         solve = ours.solve_from_scratch
-        yield Contest("Kalah(6,4) solved", solve())
-        yield Contest("Kalah(6,4) solved, 2 threads", solve(threads=2), "1 thread", solve())
-        yield Contest("Kalah(6,4) with every move's value and a line", solve(whole=True))
+        yield "Kalah(6,4) solved", solve()
+        yield "Kalah(6,4) solved, 2 threads", solve(threads=2), "1 thread", solve()
+        yield "Kalah(6,4) with every move's value and a line", solve(whole=True)
     elif part == "sizes":
         for games in (1, 16, 256, 4096, 65_536, 1 << 20):
-            limit = "writing the outputs", ours.write_outputs(games)
-            yield Contest(f"BatchEnv steps, {games:,} games", ours.batch_play(games), *limit)
-        for games in (65_536, 1 << 20):
-            two, one = (ours.batch_play(games, threads) for threads in (2, 1))
-            yield Contest(f"BatchEnv steps, {games:,} games, 2 threads", two, "1 thread", one)
+            name = f"BatchEnv steps, {games:,} games"
+            yield name, _batch(games), "writing the outputs", ours.write_outputs(games)
+            if games > 4096:
+                yield f"{name}, 2 threads", _batch(games, 2), "1 thread", _batch(games)
     else:
         yield from _device_contests(part, device)
 
@@ -147,38 +121,40 @@ def _device_contests(part: str, device: str) -> Iterator[Contest]:
         games = 65_536 if on_cpu else 1 << 22
         for compiled, how in ((False, ""), (True, ", compiled")):
             name = f"TorchBatchEnv steps, {games:,} games, {device}{how}"
-            play = accelerators.torch_play(games, device, compiled)
-            yield Contest(name, play, "BatchEnv", ours.batch_play(games))
+            yield name, ours.torch_play(games, device, compiled), "BatchEnv", _batch(games)
     if part == "accelerator":
         for name, build in (
-            ("selfplay training steps", accelerators.selfplay_training),
-            ("TreeSearch simulations", accelerators.tree_search),
+            ("selfplay training steps", ours.selfplay_training),
+            ("TreeSearch simulations", ours.tree_search),
         ):
-            beside: tuple[Any, ...] = () if on_cpu else ("cpu", build("cpu"))
-            yield Contest(f"{name}, {device}", build(device), *beside)
+            yield f"{name}, {device}", build(device), *(() if on_cpu else ("cpu", build("cpu")))
     if part != "torch":
         try:
-            place = accelerators.jax_device(device)
+            place = ours.jax_device(device)
         except ValueError as error:
             if part == "jax":
                 raise
             warnings.warn(f"the Pgx environment is left out. {error}", stacklevel=2)
             return
         games = 4096 if on_cpu else 1 << 20
-        kalah, peer = (accelerators.pgx_play(g, games, place) for g in ("kalah", "connect_four"))
-        yield Contest(f"pgx.Kalah steps, {games:,} games, {device}", kalah, "connect_four", peer)
+        kalah, peer = (ours.pgx_play(game, games, place) for game in ("kalah", "connect_four"))
+        yield f"pgx.Kalah steps, {games:,} games, {device}", kalah, "connect_four", peer
 
 
-def _measure(contest: Contest, repeats: int, seconds: float) -> Measurement:
-    """The two sides take turns, so that a slow spell of the machine hits both."""
-    sides = [contest.workload] + ([contest.peer] if contest.peer else [])
+def _batch(games: int, threads: int = 1) -> Workload:
+    return ours.random_steps(kalah_env.BatchEnv(games, threads=threads))
+
+
+def _measure(contest: Contest, repeats: int, seconds: float) -> dict[str, Any]:
+    """The median rates. The two sides take turns, so that a slow spell of the machine hits both."""
+    name, workload, peer_name, peer = (*contest, "-", None)[:4]
+    sides = [workload, peer] if peer else [workload]
     for side in sides:
         side()  # Compiles.
     samples = [[_rate(side, seconds) for side in sides] for _ in range(repeats)]
-    rate, *peer = map(statistics.median, zip(*samples, strict=True))
-    if not peer:
-        return Measurement(contest.name, rate, contest.peer_name, None, None)
-    return Measurement(contest.name, rate, contest.peer_name, peer[0], rate / peer[0])
+    rate, other, *_ = *map(statistics.median, zip(*samples, strict=True)), None
+    beside = {"peer": peer_name, "peer_per_second": other, "ratio": other and rate / other}
+    return {"name": name, "per_second": rate, **beside}
 
 
 def _rate(workload: Workload, seconds: float) -> float:

@@ -1,39 +1,44 @@
-"""Our side of each measurement. A workload does a little work and returns how much."""
+"""Our side of each measurement. A workload does a little work and returns how much.
 
+Torch and JAX are loaded only by the workloads that need them.
+"""
+
+import os
 import random
 from collections.abc import Callable
-from typing import Any, Literal
+from itertools import accumulate
+from typing import Any
 
 import gymnasium
 import numpy as np
 
 from kalah_agents import Solver, make_agent
-from kalah_env import BatchEnv, Board, GameRecord, Rules, kalah_v0
+from kalah_env import BatchEnv, Board, GameRecord, Positions, Rules, kalah_v0
+from kalah_env.checks import needing_extra
 
 Workload = Callable[[], int]
 
-OPENSPIEL_RULES = Rules(capture="standard")
 SEARCH_DEPTH = 8
 SIMULATIONS = 5000
+_STEPS = 16  # For each wait on a device.
 
 
 def search_openings(count: int = 8, sowings: int = 6) -> list[GameRecord]:
     """The positions that both sides search from."""
-    rng, records = random.Random(0), []
+    rng, records, start = random.Random(0), [], Board(Rules(capture="standard"))
     for _ in range(count):
-        board, actions = Board(OPENSPIEL_RULES), []
+        board, actions = start, []
         for _ in range(sowings):
             actions.append(rng.choice(board.legal_actions))
             board = board.play(actions[-1])
-        records.append(GameRecord(actions, Board(OPENSPIEL_RULES)))
+        records.append(GameRecord(actions, start))
     return records
 
 
-def batch_play(games: int, threads: int = 1) -> Workload:
-    """One random sowing in each game of a `BatchEnv`."""
-    env = BatchEnv(games, threads=threads)
-    env.reset(seed=0)
-    return lambda: len(env.step(env.sample_actions()).reward)
+def random_steps(games: Any) -> Workload:
+    """One random step in each game of a `BatchEnv`, or of a vector form of `Kalah-v0`."""
+    games.reset()
+    return lambda: len(games.step(games.sample_actions())[1])
 
 
 def write_outputs(games: int) -> Workload:
@@ -80,23 +85,6 @@ def gymnasium_learner() -> Workload:
     return run
 
 
-def vector_learner(games: int) -> Workload:
-    """A random learner's step in each game of the Gymnasium vector environment."""
-    envs: Any = gymnasium.make_vec("kalah_env:Kalah-v0", games)
-    envs.reset(seed=0)
-    return lambda: len(envs.step(envs.sample_actions())[1])
-
-
-def sb3_learner(games: int, infos: Literal["empty", "shared"]) -> Workload:
-    """A random learner's step in each game of a `KalahVecEnv`."""
-    from kalah_env import KalahVecEnv
-
-    envs = KalahVecEnv(games, infos=infos)
-    envs.seed(0)
-    envs.reset()
-    return lambda: len(envs.step(envs.sample_actions())[1])
-
-
 def solve_from_scratch(threads: int = 1, whole: bool = False) -> Workload:
     """Kalah(6,4) from the start, with an empty transposition table and no book.
 
@@ -116,3 +104,91 @@ def moves(spec: str, work_per_move: int = 1) -> Workload:
     """An agent's move in each of the search openings."""
     agent, boards = make_agent(spec, seed=0), [record.final for record in search_openings()]
     return lambda: work_per_move * len([agent.act(board) for board in boards])
+
+
+def torch_play(games: int, device: str, compile: bool) -> Workload:
+    """Some random sowings in each game of a `TorchBatchEnv`."""
+    import torch
+
+    from kalah_env import TorchBatchEnv
+
+    torch.set_num_threads(1)
+    env = TorchBatchEnv(games, device=device, compile=compile)
+
+    def run() -> int:
+        for _ in range(_STEPS):
+            step = env.step(env.sample_actions())
+        step.reward[0].item()  # Wait for the device.
+        return _STEPS * games
+
+    return run
+
+
+def jax_device(name: str) -> Any:
+    """The JAX device that torch would call `name`, or a `ValueError` that gives the cause."""
+    os.environ.setdefault("PJRT_NPROC", "1")  # One thread, like everything else that is measured.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Torch needs memory too.
+    kind, _, index = name.partition(":")
+    try:
+        with needing_extra("jax"):
+            import jax
+
+            import kalah_env.pgx  # noqa: F401
+        return jax.devices(kind)[int(index or 0)]
+    except (ImportError, RuntimeError, IndexError, ValueError) as error:
+        raise ValueError(f"JAX cannot use the device {name!r}: {error}") from None
+
+
+def pgx_play(game: str, games: int, device: Any) -> Workload:
+    """Random moves in each game of a Pgx environment, under `auto_reset`, `vmap` and `scan`."""
+    import jax
+    import pgx
+    from pgx.experimental import auto_reset
+
+    from kalah_env.pgx import Kalah
+
+    env = Kalah() if game == "kalah" else pgx.make(game)
+    step = jax.vmap(auto_reset(env.step, env.init))
+
+    def move(carried: Any, _: None) -> tuple[Any, None]:
+        states, (key, for_actions, for_steps) = carried[0], jax.random.split(carried[1], 3)
+        # One random number a game. Pgx's `act_randomly` draws one an action, and outweighs a move.
+        legal_so_far = list(accumulate(legal * 1 for legal in states.legal_action_mask.T))
+        choice = jax.random.uniform(for_actions, (games,)) * legal_so_far[-1]
+        actions = sum((count <= choice) * 1 for count in legal_so_far[:-1])
+        return (step(states, actions, jax.random.split(for_steps, games)), key), None
+
+    play = jax.jit(lambda carried: jax.lax.scan(move, carried, length=_STEPS)[0])
+    key = jax.device_put(jax.random.key(0), device)
+    carried = jax.device_put(
+        (jax.jit(jax.vmap(env.init))(jax.random.split(key, games)), key), device
+    )
+
+    def run() -> int:
+        nonlocal carried
+        carried = jax.block_until_ready(play(carried))  # type: ignore[no-untyped-call]
+        return _STEPS * games
+
+    return run
+
+
+def selfplay_training(device: str) -> Workload:
+    """The sowings of one iteration of `kalah train selfplay`, with its default settings."""
+    from kalah_train import SelfPlay
+
+    trainer = SelfPlay(SelfPlay.Config(device=device))
+    return lambda: trainer.iterate(0.5)[0]
+
+
+def tree_search(device: str) -> Workload:
+    """The simulations of a `TreeSearch` over many positions, with two hidden layers of 256."""
+    from torch import nn
+
+    from kalah_agents import Encoder, TreeSearch
+
+    layers = nn.Linear(242, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, 7)
+    network = nn.Sequential(Encoder(), *layers).to(device)
+    network.register_forward_hook(lambda _, seen, heads: (heads[:, :6], heads[:, 6]))
+    search = TreeSearch(network, 16, "margin")
+    positions = Positions.openings(4096, sowings=(0, 10), seed=0)
+    return lambda: int(search.search(positions).visits.sum())

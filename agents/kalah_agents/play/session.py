@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from kalah_agents.play.background import Task, Tasks
@@ -20,8 +21,7 @@ from kalah_env.rules import SIDES, seat_number
 MAX_SECONDS = 60
 
 
-def solve(board: Board) -> Solution:
-    """What can be proven of `board` before a stop or the time limit."""
+def _solve(board: Board) -> Solution:
     return shared_solver(board.rules).solve(board, MAX_SECONDS)
 
 
@@ -34,9 +34,12 @@ def margin_text(bounds: Bounds | None, solving: bool) -> str:
     return str(bounds)
 
 
-@dataclass
-class Setup:
-    """The widget's settings. Its `game` is stepped through if `is_replay`, and else played on."""
+@dataclass(eq=False)
+class Session:
+    """The games on one widget. Its `game` is stepped through if `is_replay`, and else played on.
+
+    `publish(name, value)` sends the page its "view" or "progress".
+    """
 
     game: GameRecord
     is_replay: bool
@@ -46,33 +49,19 @@ class Setup:
     adviser: Agent
     speed: float
     show_values: bool
+    publish: Callable[[str, Any], None]
+    is_live: bool
 
-    def first_duel(self) -> Duel:
-        """The game after its last move. Where it names the players, they keep their seats."""
-        names = [self.game.south, self.game.north]
-        seat, opponent = self.seat, self.opponents[0]
-        if names.count(PERSON) == 1:
+    def __post_init__(self) -> None:
+        self.lock = threading.RLock()
+        self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, self.is_live)
+        self.failure: BaseException | None = None  # The error that the page shows.
+        names, seat, opponent = [self.game.south, self.game.north], self.seat, self.opponents[0]
+        if names.count(PERSON) == 1:  # The players that a record names keep their seats.
             seat = names.index(PERSON)
             opponent = {each.name: each for each in self.opponents}.get(names[1 - seat], opponent)
-        return Duel(opponent, seat, self.game, self.adviser)
-
-
-class Session:
-    """The games on one widget. `publish(name, value)` sends the page its "view" or "progress"."""
-
-    failure: BaseException | None
-    """The error that the page shows, if any."""
-    _highlight: tuple[int, ...]
-    _probabilities: tuple[float, ...] | None
-    _solution: Solution | None
-
-    def __init__(self, setup: Setup, publish: Callable[[str, Any], None], is_live: bool) -> None:
-        self.setup, self._publish = setup, publish
-        self.lock = threading.RLock()
-        self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, in_background=is_live)
-        self.duels = [setup.first_duel()]
+        self.duels = [Duel(opponent, seat, self.game, self.adviser)]
         self._cursor = self._serial = self._revision = 0
-        self._is_brought_back = False
         with self.lock:
             self._arrive()
 
@@ -84,12 +73,12 @@ class Session:
     @property
     def board(self) -> Board:
         """The position on show."""
-        return self.setup.game.boards[self._cursor] if self.setup.is_replay else self.duel.board
+        return self.game.boards[self._cursor] if self.is_replay else self.duel.board
 
     @property
     def record(self) -> GameRecord:
         """The game on show."""
-        return self.setup.game if self.setup.is_replay else self.duel.record
+        return self.game if self.is_replay else self.duel.record
 
     def obey(self, message: dict[str, Any]) -> None:
         """Do what the page asks. A failure is shown there, as the kernel's report goes unseen."""
@@ -117,7 +106,7 @@ class Session:
                 self._show()
 
     def _obey(self, command: str, message: dict[str, Any]) -> None:
-        replay, duel, playable = self.setup.is_replay, self.duel, self._playable()
+        replay, duel, playable = self.is_replay, self.duel, self._playable()
         if command == "move" and message["serial"] == self._serial and message["cell"] in playable:
             self.sow(playable[message["cell"]])
         elif command in ("seek", "step") and replay:
@@ -125,14 +114,18 @@ class Session:
         elif command == "hint" and playable and "hint" not in self.tasks:
             self._start("hint", "Looking for a hint", duel.adviser, duel.hint, self._suggest)
         elif command == "undo" and not replay and self._can_undo():
-            self._undo(is_held=bool(message.get("held")))
+            if duel.can_undo:
+                duel.undo()
+            else:  # It takes back "New game".
+                self.duels.pop()
+            self._arrive()
         elif command == "new" and not replay:
-            opponent, seat = self.setup.opponents[message["opponent"]], seat_number(message["seat"])
+            opponent, seat = self.opponents[message["opponent"]], seat_number(message["seat"])
             self.duels = [each for each in self.duels if each.can_undo]
             self.duels.append(Duel(opponent, seat, GameRecord((), duel.record.start), duel.adviser))
             self._arrive(note="Undo brings the last game back." if len(self.duels) > 1 else "")
         elif command == "values":
-            self.setup.show_values = bool(message["on"])
+            self.show_values = bool(message["on"])
             self.tasks.drop("policy", "solve")
             if not self._awaits_reply():
                 self._note, self.failure = "", None
@@ -143,19 +136,8 @@ class Session:
         elif command == "stop":
             self.interrupt("Stopped")
 
-    def _undo(self, is_held: bool) -> None:
-        """Take back a move, or "New game". A key that is held down keeps to one game."""
-        if is_held and (self._is_brought_back or not self.duel.can_undo):
-            return
-        self._is_brought_back = not self.duel.can_undo
-        if self.duel.can_undo:
-            self.duel.undo()
-        else:
-            self.duels.pop()
-        self._arrive()
-
     def _seek(self, move: int) -> None:
-        actions = self.setup.game.actions
+        actions = self.game.actions
         target = min(max(move, 0), len(actions))
         if target != self._cursor:
             is_next = target == self._cursor + 1
@@ -170,8 +152,10 @@ class Session:
         self.tasks.drop("reply", "hint", "policy", "solve")
         self._serial += 1
         self._note, self._extra_turn = note, extra_turn
-        self._highlight = ()
-        self.failure = self._probabilities = self._solution = None
+        self._highlight: tuple[int, ...] = ()
+        self._probabilities: tuple[float, ...] | None = None
+        self._solution: Solution | None = None
+        self.failure = None
         self._work_out(frames)
 
     def _work_out(self, frames: Iterable[Frame] = ()) -> None:
@@ -183,10 +167,10 @@ class Session:
                 self._start("reply", label, duel.opponent, duel.opponents_move, self.sow)
         elif self._shows_values():
             if self._solution is None and "solve" not in self.tasks:
-                self._start("solve", "Solving", None, solve, self._keep_solution)
+                self._start("solve", "Solving", None, _solve, self._keep_solution)
             if policy and self._probabilities is None and "policy" not in self.tasks:
-                label = f"Asking {policy.name}"
-                self._start("policy", label, policy, policy.probabilities, self._keep_probabilities)
+                keep = partial(setattr, self, "_probabilities")
+                self._start("policy", f"Asking {policy.name}", policy, policy.probabilities, keep)
             self._show()
 
     def _start(
@@ -214,9 +198,6 @@ class Session:
         if not solution.complete and solution.seconds >= MAX_SECONDS:
             self._note = f"The solver ran out of time after {MAX_SECONDS} seconds."
 
-    def _keep_probabilities(self, probabilities: tuple[float, ...]) -> None:
-        self._probabilities = probabilities
-
     def _suggest(self, action: int) -> None:
         self._note, self.failure = f"Try {self.board.letter(action)}.", None
         self._highlight = (self.board.explain(action).origin,)
@@ -226,13 +207,13 @@ class Session:
         self._note, self.failure = f"{name}{error}"[:1000], error
 
     def _policy(self) -> Agent | None:
-        return self.setup.policy or (None if self.setup.is_replay else self.duel.opponent)
+        return self.policy or (None if self.is_replay else self.duel.opponent)
 
     def _awaits_reply(self) -> bool:
-        return not self.setup.is_replay and self.duel.opponent_to_move
+        return not self.is_replay and self.duel.opponent_to_move
 
     def _shows_values(self) -> bool:
-        return self.setup.show_values and not self.board.is_over and not self._awaits_reply()
+        return self.show_values and not self.board.is_over and not self._awaits_reply()
 
     def _can_undo(self) -> bool:
         return self.duel.can_undo or (len(self.duels) > 1 and not self.duel.has_begun)
@@ -240,7 +221,7 @@ class Session:
     def _playable(self) -> dict[int, int]:
         """The cells that may be clicked, and their actions."""
         board = self.board
-        if self.setup.is_replay or board.player != self.duel.seat:
+        if self.is_replay or board.player != self.duel.seat:
             return {}
         return {board.explain(action).origin: action for action in board.legal_actions}
 
@@ -256,11 +237,11 @@ class Session:
 
     def _show_progress(self) -> None:
         label, fraction = self.tasks.progress or ("", None)
-        self._publish("progress", {"label": label, "percent": fraction and int(100 * fraction)})
+        self.publish("progress", {"label": label, "percent": fraction and int(100 * fraction)})
 
     def _show(self, frames: Iterable[Frame] = (), starting: bool = False) -> None:
         """Publish the view. With `starting`, the tasks that the position needs are about to run."""
-        board, record, duel, setup = self.board, self.record, self.duel, self.setup
+        board, record, duel = self.board, self.record, self.duel
         waiting = self._awaits_reply() and (starting or "reply" in self.tasks)
         actions = board.legal_actions if self._shows_values() else ()
         rows = [self._value_row(action, starting or "solve" in self.tasks) for action in actions]
@@ -271,7 +252,7 @@ class Session:
             "revision": self._revision,
             "serial": self._serial,
             "frames": [
-                {"svg": draw_svg(*frame[:3]), "ms": frame.milliseconds / setup.speed}
+                {"svg": draw_svg(*frame[:3]), "ms": frame.milliseconds / self.speed}
                 for frame in (*frames, still(board, self._highlight))
             ],
             "playable": [
@@ -282,20 +263,20 @@ class Session:
             "players": [f"{s}: {n}" if n else s for s, n in zip(SIDES, names, strict=True)],
             "moves": record.letters,
             "record": str(record),
-            "cursor": self._cursor if setup.is_replay else len(record.actions),
-            "replay": setup.is_replay,
+            "cursor": self._cursor if self.is_replay else len(record.actions),
+            "replay": self.is_replay,
             "waiting": waiting,
             "can_resume": unsolved or (self._awaits_reply() and not waiting),
             "note": self._note,
             "is_error": self.failure is not None,
             "can_undo": self._can_undo(),
             "seat": duel.seat,
-            "opponents": [agent.name for agent in setup.opponents],
-            "opponent": setup.opponents.index(duel.opponent),
-            "show_values": setup.show_values,
+            "opponents": [agent.name for agent in self.opponents],
+            "opponent": self.opponents.index(duel.opponent),
+            "show_values": self.show_values,
             "policy": policy.name if (policy := self._policy()) else "",
             "mover": SIDES[board.player],
             "values": rows,
         }
-        self._publish("view", view)
+        self.publish("view", view)
         self._show_progress()

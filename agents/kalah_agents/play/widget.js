@@ -167,12 +167,12 @@ function render({ model, el }) {
     if (event.target.matches("textarea, select")) return; // They have their own uses for keys.
     const key = event.key.toLowerCase();
     const undoes = key === "u" || (key === "enter" && event.target === undo);
+    if (undoes && event.repeat) return event.preventDefault(); // A held key would undo whole games.
     const pit = view.playable.find((p) => [p.letter.toLowerCase(), `${p.action + 1}`].includes(key));
     const shortcuts = view.replay
       ? { home: stepping[0], arrowleft: stepping[1], arrowright: stepping[2], end: stepping[3] }
       : { u: undo, "?": hint, n: restart };
     if (pit) sow(pit);
-    else if (undoes && event.repeat) jump("undo", { held: true });
     else if (key === "s") stop.click();
     else if (shortcuts[key]) shortcuts[key].click();
     else return;

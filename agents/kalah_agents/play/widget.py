@@ -16,7 +16,7 @@ from IPython.display import display, update_display
 from kalah_agents.loading.spec import AgentLike, BuiltIn, make_agent
 from kalah_agents.matches import rules_of
 from kalah_agents.play.duel import DEFAULT_OPPONENT, HINT_AGENT
-from kalah_agents.play.session import Session, Setup
+from kalah_agents.play.session import Session
 from kalah_env import Board, GameRecord, IllegalMoveError, Rules
 from kalah_env.board import Move, checked_board
 from kalah_env.checks import positive_number
@@ -105,7 +105,8 @@ class KalahWidget(anywidget.AnyWidget):
                 raise ValueError(f"the game to resume starts from {game.start}, not from {start}")
         rules = rules_of(checked_board(game.start, rules).rules, *agents)
         others = [make_agent(BuiltIn(name), seed) for name in _OPPONENTS if name != first.name]
-        setup = Setup(
+        self._pictured: int | None = None  # The serial of the view in the notebook's picture.
+        self._session = Session(
             game=game,
             is_replay=replay is not None,
             seat=seat_number(side),
@@ -114,9 +115,9 @@ class KalahWidget(anywidget.AnyWidget):
             adviser=make_agent(hint, seed, rules),
             speed=positive_number("speed", speed),
             show_values=show_values,
+            publish=self._publish,
+            is_live=self._has_page(),
         )
-        self._pictured: int | None = None  # The serial of the view in the notebook's picture.
-        self._session = Session(setup, self._publish, self._has_page())
         self._session.tasks.wait("reply", _OPENING_SECONDS)  # So that a still picture has it.
         self.on_msg(self._receive)
 
@@ -138,7 +139,7 @@ class KalahWidget(anywidget.AnyWidget):
     def play(self, move: Move) -> None:
         """Make your move, an action from 0 or a pit's letter, and wait for the opponent's reply."""
         session = self._settled()
-        if session.setup.is_replay:
+        if session.is_replay:
             raise ValueError("this widget steps through a record; make one without it to play")
         with session.lock:
             if session.duel.opponent_to_move:
@@ -206,14 +207,14 @@ class KalahWidget(anywidget.AnyWidget):
 
 
 def _advice(session: Session) -> str:
-    record, duel, setup = session.record, session.duel, session.setup
+    record, duel = session.record, session.duel
     moves = " ".join(record.letters)
-    if setup.is_replay:
+    if session.is_replay:
         return f"This is a still picture. Run the cell to step through the moves: {moves}"
     advice = "This is a still picture. Run the cell to play."
     if not duel.can_undo:
         return advice
-    cell_says_the_rest = duel.seat == setup.seat and duel.opponent is setup.opponents[0]
+    cell_says_the_rest = duel.seat == session.seat and duel.opponent is session.opponents[0]
     text = moves if cell_says_the_rest and record.start == Board() else str(record)
     quoted = json.dumps(text, ensure_ascii=False)
     return f"{advice} To go on with this game, first set resume={quoted} in KalahWidget(...)."
