@@ -14,8 +14,8 @@ LOCAL_RAY = RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0
 OLDEST = $(VENV)-oldest
 EXTRAS = $(addprefix $(VENV)/.,notebooks docs bench)
 
-.PHONY: train test test-slow test-browser lint format notebooks docs serve-docs baselines \
-	speed test-bounds test-oldest ecosystem
+.PHONY: train test test-slow test-gpu test-browser lint format notebooks docs serve-docs \
+	baselines speed test-bounds test-oldest ecosystem
 
 train: $(VENV)/.core
 	$(BIN)/kalah train ppo --out $(OUT) --seed $(SEED)
@@ -26,6 +26,11 @@ test: lint
 
 test-slow: $(VENV)/.dev
 	$(BIN)/python $(PYTEST) -m slow
+
+# For a machine with a CUDA card. Without one, it fails.
+test-gpu: $(VENV)/.dev
+	$(BIN)/python -m pytest -m gpu tests/train/test_gpu.py
+	$(BIN)/python scripts/gpu_speed.py
 
 test-browser: $(VENV)/.dev
 	$(BIN)/python -m pytest -m '' tests/test_browser.py

@@ -211,16 +211,21 @@ class _Loop:
         self.cpu_started = time.process_time() - self.cpu_seconds
         while (fraction := self.fraction()) < 1 and not self.is_stopping:
             self.iterate(fraction)
-            self.seconds = time.perf_counter() - self.started
-            self.cpu_seconds = time.process_time() - self.cpu_started
+            self.read_clocks()
             self.refuse_idling(self.fraction() == fraction)
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
             if int(self.fraction() * evaluations) > int(fraction * evaluations):
+                self.losses()  # A GPU may still have work queued, which the clocks must count.
+                self.read_clocks()
                 self.grade()
             if time.perf_counter() - saved_at >= self.config.checkpoint_seconds:
                 self.save()
                 saved_at = time.perf_counter()
+
+    def read_clocks(self) -> None:
+        self.seconds = time.perf_counter() - self.started
+        self.cpu_seconds = time.process_time() - self.cpu_started
 
     def refuse_idling(self, is_idle: bool) -> None:
         if not is_idle:
