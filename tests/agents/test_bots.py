@@ -19,7 +19,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from kalah_agents import Agent, AgentError, evaluate, load_tournament, play_match, run_tournament
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.models.torch_model import unpacked
-from kalah_agents.tournament.entrants import Gate
+from kalah_agents.tournament.field import Gate
 from kalah_env import Positions
 from tests.reference import DATA, KALAH
 

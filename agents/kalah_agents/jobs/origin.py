@@ -49,10 +49,10 @@ class Origin:
             if (path := _file_of(home)) is None and home not in sys.builtin_module_names:
                 self.own[_NO_FILE] = ""
             elif path and _is_users(home, str(path), self._package):
-                self.own[_script_name() if home == "__main__" else home] = _digest_of(path)
+                self.own[script_name() if home == "__main__" else home] = _digest_of(path)
         self._files = self.own.copy()
         if script := _script_that_takes_part():
-            self._files[_script_name()] = _digest_of(script)
+            self._files[script_name()] = _digest_of(script)
         self.files()
         self.compare(stored)
 
@@ -96,14 +96,20 @@ def changed_error(where: object, name: str, sign: str = "") -> ValueError:
 
 
 def loaded_files(package: str = "", without: Collection[str] = ()) -> Files:
-    """The user's modules that this process has imported: those not installed, and `package`."""
+    """The digests of the `users_modules`, leaving out those named in `without`."""
+    modules = users_modules(package).items()
+    return {name: _digest_of(path) for name, path in modules if name not in without}
+
+
+def users_modules(package: str = "") -> dict[str, Path]:
+    """The file of each loaded module that is not installed, or is in `package`. No scripts."""
     return {
-        name: _digest_of(Path(file))
+        name: Path(file)
         for name, module in list(sys.modules.items())
         if isinstance(module, ModuleType)
         and isinstance(file := object.__getattribute__(module, "__dict__").get("__file__"), str)
         and _is_users(name, file, package)
-        and name not in ("__main__", "__mp_main__", *without)
+        and name not in ("__main__", "__mp_main__")
         and Path(file).is_file()
     }
 
@@ -118,7 +124,7 @@ def _is_users(module: str, file: str, package: str = "") -> bool:
     return top == package if is_installed else not path.is_relative_to(_STANDARD_LIBRARY)
 
 
-def _script_name() -> str:
+def script_name() -> str:
     """The name by which the running script would be imported."""
     script = sys.modules["__main__"]
     return script.__spec__.name if script.__spec__ else Path(getattr(script, "__file__", "")).stem
@@ -126,7 +132,7 @@ def _script_name() -> str:
 
 def _file_of(module: str) -> Path | None:
     """Where `module` was loaded from, or else would be. Nothing is imported."""
-    loaded = sys.modules.get(module) or (module == _script_name() and sys.modules["__main__"])
+    loaded = sys.modules.get(module) or (module == script_name() and sys.modules["__main__"])
     if loaded:
         places = [Path(getattr(loaded, "__file__", None) or "")]
     else:
@@ -141,7 +147,7 @@ def _script_that_takes_part() -> Path | None:
     """The running script, if it does more with the user's modules than hand them to a job."""
     if (path := _file_of("__main__")) is None or not _is_users("__main__", str(path)):
         return None
-    scope, users = vars(sys.modules["__main__"]), loaded_files()
+    scope, users = vars(sys.modules["__main__"]), users_modules()
     for word in set(re.findall(r"\w+", re.sub(r"(?m)^\s*(from|import) .*", "", _source(path)))):
         if getattr(inspect.getmodule(scope.get(word)), "__name__", None) in users:
             return path
@@ -156,6 +162,7 @@ def _source(path: Path) -> str:
     return _without_jobs(path.read_text("utf-8-sig", errors="backslashreplace"))
 
 
+@functools.lru_cache(512)  # Parsing is slow, and each entrant asks about the same files.
 def _without_jobs(text: str) -> str:
     """Source `text` less the plain values that it passes to our jobs, which their folders check.
 

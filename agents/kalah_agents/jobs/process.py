@@ -33,10 +33,6 @@ _nowhere: int
 _ctrl_c = threading.Event()
 
 
-class CtrlC(KeyboardInterrupt):
-    """The user's own request to stop, as opposed to a `KeyboardInterrupt` that a bot raises."""
-
-
 @contextlib.contextmanager
 def on_ctrl_c(respond: Callable[[], None]) -> Iterator[None]:
     """Call `respond` at Ctrl-C, and at SIGTERM, which means the same. Only the main thread does."""
@@ -52,11 +48,11 @@ def on_ctrl_c(respond: Callable[[], None]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def stopping_at_ctrl_c() -> Iterator[None]:
-    """Raise `CtrlC` at once. If users' code swallows it, `heed_ctrl_c` raises it again."""
+    """Interrupt at once. If users' code swallows the exception, `heed_ctrl_c` raises it again."""
 
     def stop() -> None:
         _ctrl_c.set()
-        raise CtrlC
+        raise KeyboardInterrupt
 
     try:
         with on_ctrl_c(stop):
@@ -69,7 +65,7 @@ def stopping_at_ctrl_c() -> Iterator[None]:
 def heed_ctrl_c() -> None:
     """Stop if the user has asked to. Call this after their code, before trusting what it gave."""
     if _ctrl_c.is_set():
-        raise CtrlC
+        raise KeyboardInterrupt
 
 
 class Lost(NamedTuple):

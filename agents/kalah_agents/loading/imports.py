@@ -4,15 +4,20 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+from kalah_agents.jobs.origin import script_name, users_modules
+
 
 class UntrustedFileError(ValueError):
     """Opening a file would run code, and the user has not allowed that."""
+
+
+class UnknownNameError(ValueError):
+    """There is no such module, or no such name in it, as opposed to a module that fails."""
 
 
 @contextmanager
@@ -43,42 +48,29 @@ def import_named(text: str) -> Any:
         with working_folder_first():
             module = importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
-        raise ValueError(
-            f"cannot import {module_name!r}: {type(error).__name__}: {error}"
-        ) from error
+        absent = error.name if isinstance(error, ModuleNotFoundError) else None
+        kind = UnknownNameError if f"{module_name}.".startswith(f"{absent}.") else ValueError
+        raise kind(f"cannot import {module_name!r}: {type(error).__name__}: {error}") from error
     if not hasattr(module, attribute):
         offered = [name for name, value in vars(module).items() if callable(value)]
-        raise ValueError(f"{module_name} has no {attribute!r}; it has {', '.join(offered)}")
+        raise UnknownNameError(f"{module_name} has no {attribute!r}; it has {', '.join(offered)}")
     return getattr(module, attribute)
 
 
 def import_name(named: Any) -> str:
     """The `my_module:name` of a class. A script goes by its file's name."""
-    module = named.__module__
-    if module == "__main__" and (script := getattr(sys.modules[module], "__file__", None)):
-        spec = sys.modules[module].__spec__
-        module = spec.name if spec else Path(script).stem
-    return f"{module}:{named.__name__}"
-
-
-@cache  # Every job asks this of thousands of modules.
-def _home_folders(name: str, file: str) -> set[Path]:
-    """The folders that hold a module's file, or its top package."""
-    package = name.partition(".")[0]
-    above = Path(file).parents
-    return {Path(file).parent, *(folder.parent for folder in above if folder.name == package)}
+    script = script_name() if named.__module__ == "__main__" else None
+    return f"{script or named.__module__}:{named.__name__}"
 
 
 def dumps_by_value(content: object) -> bytes:
     """Modules in the working folder go by value, as workers may not be able to import them."""
     here = Path.cwd()
     local = [
-        module
-        for name, module in list(sys.modules.items())
-        if not name.startswith(("kalah_env", "kalah_agents", "kalah_train", "kalah_cli", "__"))
-        and isinstance(file := vars(module).get("__file__") if module else None, str)
-        and here in _home_folders(name, file)
-        and module.__name__ == name
+        sys.modules[name]
+        for name, path in users_modules().items()
+        if (path.parent == here or path.is_relative_to(here / name.partition(".")[0]))
+        and sys.modules[name].__name__ == name
     ]
     for module in local:
         cloudpickle.register_pickle_by_value(module)

@@ -1,7 +1,7 @@
 """Agent strings, and the files that they name: our weights, ONNX graphs and SB3 archives."""
 
-import importlib
 import os
+import pkgutil
 import re
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ def make_agent(
     seed = optional_seed(seed)
     source, name, options = spec, None, {}
     if isinstance(spec, os.PathLike):
-        source, name = Path(spec), path_spec(spec)
+        source, name = Path(spec).expanduser(), path_spec(spec)
     elif isinstance(spec, str):
         source, name, options = _read(spec)
     stated_temperature = options.pop("temperature", None)
@@ -119,6 +119,7 @@ def make_agent(
 
 
 def is_built_in(spec: AgentLike) -> bool:
+    """Whether it is the string of an agent that comes with the package."""
     return isinstance(spec, str) and spec.partition(":")[0].strip().lower() in _BUILT_INS
 
 
@@ -128,18 +129,28 @@ def path_spec(path: os.PathLike[str]) -> str:
     return f".{os.sep}{text}" if is_built_in(text) and not Path(text).is_absolute() else text
 
 
+def source_of(spec: AgentLike) -> tuple[Path | str | None, str]:
+    """The path or the `my_module:name` in an agent string, if any, and what follows that."""
+    if not isinstance(spec, str) or is_built_in(text := spec.strip()):
+        return None, ""
+    parts = None if _exists(text) else re.fullmatch(r"(.+?)(:\s*\w+\s*=.*)", text, re.S)
+    source, options = parts.groups() if parts else (text, "")
+    if _exists(source):
+        return Path(source).expanduser(), options
+    return source if is_import_name(source) else None, options
+
+
 def _read(spec: str) -> tuple[Any, str | None, dict[str, Any]]:
     """The path or object that a string names, the name that it gives the agent, and its options."""
     if len(text := spec.strip()) > MAX_SPEC_LENGTH:
         raise ValueError(f"an agent string may have at most {MAX_SPEC_LENGTH} characters")
     if is_built_in(text):
         return _read_built_in(text, may_be_a_run=not isinstance(spec, BuiltIn))
-    with_options = None if _exists(text) else re.fullmatch(r"(.+?):(\s*\w+\s*=.*)", text, re.S)
-    source, typed = with_options.groups() if with_options else (text, "")
-    if _exists(source):
-        return Path(source), text, _read_options(typed, _FILE_OPTIONS, f"{source}:sims=400")
-    if is_import_name(source):
-        options = _read_options(typed, ("temperature",), f"{source}:temperature=1")
+    source, typed = source_of(text)
+    if isinstance(source, Path):
+        return source, text, _read_options(typed[1:], _FILE_OPTIONS, f"{source}:sims=400")
+    if source:
+        options = _read_options(typed[1:], ("temperature",), f"{source}:temperature=1")
         return import_named(source), text, options
     raise ValueError(
         f"unknown agent {text[:200]!r}, and there is no such file or folder. Choose from "
@@ -168,16 +179,10 @@ def _read_built_in(text: str, may_be_a_run: bool) -> tuple[Any, str | None, dict
             f":{key}={str(value).removesuffix('.0')}" for key, value in options.items() if value
         )
         return SHIPPED / f"{name}.safetensors", name + "".join(given), options
-    module, kind = factory.split(":")
-    return (
-        getattr(importlib.import_module(f"kalah_agents.players.{module}"), kind)(**options),
-        None,
-        {},
-    )
+    return pkgutil.resolve_name(f"kalah_agents.players.{factory}")(**options), None, {}
 
 
 def _from_file(path: Path, options: dict[str, Any], rules: Rules | None, is_trusted: bool) -> Agent:
-    path = path.expanduser()
     if path.is_dir():
         if not (path / WEIGHTS_FILE).exists():
             raise ValueError(f"{path} is not a run folder: it has no {WEIGHTS_FILE}")

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import hashlib
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
@@ -11,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from kalah_agents.jobs.generators import seeded_generators
+from kalah_agents.jobs.origin import digest
 from kalah_agents.models.jax_model import JaxModel, is_jax_function
 from kalah_agents.models.torch_model import TorchModel
 from kalah_env import Positions, Rules
@@ -230,8 +230,7 @@ def as_model(model: Any) -> Model:
 
 def weights_digest(arrays: Iterable[Any]) -> str:
     """Tells one set of weights from another. Tournament folders store it."""
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-    return f"weights {digest[:16]}"
+    return f"weights {digest(*(array.tobytes() for array in arrays))}"
 
 
 def model_digest(model: Any) -> str:

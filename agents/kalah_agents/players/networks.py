@@ -1,6 +1,5 @@
 """Agents that play a model's logits: the highest, a sample, or under search."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -86,13 +85,13 @@ class SamplingAgent(Agent):
 
     def probabilities_batch(self, positions: Positions | Iterable[Board]) -> Doubles:
         positions = self._playable(positions)
-        rows = np.empty((len(positions), positions.rules.pits))
-        if len(positions):
-            logits = self.greedy.legal_logits(positions)
-            if self.greedy.gives_probabilities:
-                logits = np.where(positions.action_mask, logarithm(logits), logits)
-            _softmax(logits, self.temperature, rows)
-        return rows
+        if not len(positions):
+            return np.empty((0, positions.rules.pits))
+        logits = self.greedy.legal_logits(positions)
+        if self.greedy.gives_probabilities:
+            logits = np.where(positions.action_mask, logarithm(logits), logits)
+        weights = np.exp((logits - logits.max(1, keepdims=True).astype(float)) / self.temperature)
+        return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
     def fingerprint(self) -> str:
         return f"{self.greedy.fingerprint()}, temperature={self.temperature!r}"
@@ -114,20 +113,6 @@ def drawn_from(rows: Doubles, key: int) -> Ints:
     actions = np.empty(len(rows), np.int64)
     _draw(rows, key, actions)
     return actions
-
-
-@kernel
-def _softmax(logits: Floats, temperature: float, rows: Doubles) -> None:
-    count, pits = rows.shape
-    for game in range(count):
-        highest, total = -math.inf, 0.0
-        for pit in range(pits):
-            highest = max(highest, logits[game, pit])
-        for pit in range(pits):
-            rows[game, pit] = math.exp((logits[game, pit] - highest) / temperature)
-            total += rows[game, pit]
-        for pit in range(pits):
-            rows[game, pit] /= total
 
 
 @kernel

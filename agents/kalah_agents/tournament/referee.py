@@ -4,34 +4,64 @@ import itertools
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from kalah_agents.jobs import generators
 from kalah_agents.jobs.folder import Row
-from kalah_agents.jobs.generators import (
-    generator_states,
-    seed_generators,
-    seeded_generators,
-    set_generators,
-)
-from kalah_agents.jobs.origin import Files, digest, loaded_files
+from kalah_agents.jobs.origin import Files, Origin, digest, loaded_files
 from kalah_agents.jobs.process import Lost, announce, heed_ctrl_c
 from kalah_agents.jobs.workers import Clock
+from kalah_agents.loading.spec import is_built_in, make_agent
 from kalah_agents.matches import play_pairs
 from kalah_agents.measure.grades import examine
+from kalah_agents.models.torch_model import unpacked
 from kalah_agents.players.agent import Agent, AgentError
 from kalah_agents.suites.suite import SolvedPositions
-from kalah_agents.tournament.entrants import BUILD_SECONDS, Entrant, forbidden_use
-from kalah_agents.tournament.ledger import score_of
-from kalah_env import Board, GameRecord, Positions, Rules, counting
+from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, score_of
+from kalah_env import Board, GameRecord, Positions, Rules, Usage, counting
 from kalah_env.engine.batch import Ints
 
 PAIRS_PER_BLOCK = 10
 """The openings that one task plays. Its seed depends on nothing but its names and its place."""
+BUILD_SECONDS = 120
+"""Under a clock, the time that importing and building an agent may take."""
 FIRST_MOVE_SECONDS = 10
 """What the untimed first move may take beyond the clock's limit."""
+
+
+class Entrant(NamedTuple):
+    """An agent in a tournament.
+
+    Attributes:
+        name: What the results call it.
+        identity: Text that changes with its weights, its settings and its code.
+        rules: The only rules it plays, or None.
+        spec: The agent string it was made from, if any.
+        payload: The agent pickled with its weights and code; failing that, `spec` or the
+            agent itself. None for a built-in one, which is made anew from `spec`.
+        origin: The user's files behind it; None if its identity says all.
+        fault: Why it could not be built, if so.
+        is_restricted: Whether it may not use the solver or the built-in agents.
+    """
+
+    name: str
+    identity: str
+    rules: Rules | None = None
+    spec: str | None = None
+    payload: bytes | str | Agent | None = None
+    origin: Origin | None = None
+    fault: str | None = None
+    is_restricted: bool = False
+
+    def build(self) -> Agent:
+        """The agent, in its first state unless it could not be pickled."""
+        source = self.spec if self.payload is None else self.payload
+        agent = unpacked(source) if isinstance(source, bytes) else make_agent(source)
+        agent.name = self.name
+        return agent
 
 
 class Fault(Exception):
@@ -48,7 +78,7 @@ class Fault(Exception):
 
 
 class Refereed(Agent):
-    """An entrant as it plays one task. Use it in a `with` block.
+    """An entrant as it plays one task. It leaves the global generators changed.
 
     Args:
         entrant: Who plays.
@@ -64,36 +94,26 @@ class Refereed(Agent):
 
     def __init__(self, entrant: Entrant, seed: int, sample: Positions, limit: float | None) -> None:
         super().__init__()
-        self.name, self._entrant, self._seed, self._sample = entrant.name, entrant, seed, sample
+        self.name, self._entrant, self._seed = entrant.name, entrant, seed
         self._is_ours = entrant.payload is None
         self._limit = None if self._is_ours else limit
         self._clock = Clock(time.perf_counter)
         self._generators: dict[str, Any] | None = None
         self.seconds, self.moves = 0.0, 0
-
-    def __enter__(self) -> Self:
         with self._turn("being built", self._limit and BUILD_SECONDS):
-            self._agent = self._entrant.build()
-        with ExitStack() as stack:
-            if not self._is_ours:
-                stack.enter_context(seeded_generators(self._seed))
-            self._seed_again()
-            with self._turn(str(self._sample[0]), self._limit and self._limit + FIRST_MOVE_SECONDS):
-                self._agent._begin_game()
-                self._agent._answer(self._sample)
-            self._seed_again()
-            self._undo = stack.pop_all()
-        return self
+            self._agent = entrant.build()
+        self._seed_again()
+        with self._turn(str(sample[0]), self._limit and self._limit + FIRST_MOVE_SECONDS):
+            self._agent._begin_game()
+            self._agent._answer(sample)
+        self._seed_again()
 
     def _seed_again(self) -> None:
         if not self._is_ours:
-            seed_generators(self._seed)
-            self._generators = generator_states()
+            generators.seed_generators(self._seed)
+            self._generators = generators.generator_states()
         with self._turn("seed()", self._limit and BUILD_SECONDS):
             (self._agent.seed if self._is_ours else self._agent._reseed)(self._seed)
-
-    def __exit__(self, *_: object) -> None:
-        self._undo.close()
 
     @property
     def _remembers(self) -> bool:
@@ -105,10 +125,6 @@ class Refereed(Agent):
         if self._remembers:
             with self._turn("new_game()", self._limit):
                 self._agent._begin_game()
-
-    def _answer(self, positions: Positions) -> Ints:
-        """As `choose`, which lets a `Fault` through."""
-        return self.choose(positions)
 
     def choose(self, positions: Positions) -> Ints:
         """The entrant's actions, shape (n,). Under a clock it is asked one position at a time."""
@@ -122,6 +138,8 @@ class Refereed(Agent):
         self.seconds, self.moves = self.seconds + self._clock.used, self.moves + len(positions)
         return actions
 
+    _answer = choose  # Its entrant's answers are checked already, and a `Fault` must get through.
+
     @contextmanager
     def _turn(self, where: str, limit: float | None) -> Iterator[None]:
         def watch(seconds: float | None) -> None:
@@ -129,7 +147,7 @@ class Refereed(Agent):
                 announce((self.name, where, limit), seconds)
 
         if self._generators:
-            set_generators(self._generators)
+            generators.set_generators(self._generators)
         try:
             with self._clock.running(limit, watch), counting() as used:
                 yield
@@ -143,20 +161,14 @@ class Refereed(Agent):
             heed_ctrl_c()  # Whatever the bot made of it, no move or fault of this turn counts.
             if not self._is_ours:
                 announce(None)
-        self._generators = self._generators and generator_states()
+        self._generators = self._generators and generators.generator_states()
 
 
-class Played(NamedTuple):
-    """A row for each game of a block, and the user's `files` if it imported any."""
+class Done(NamedTuple):
+    """The `rows` that a task has for a `journal`, and the user's `files` if it imported any."""
 
+    journal: str
     rows: list[Row]
-    files: Files
-
-
-class Graded(NamedTuple):
-    """The row of an agent's grade, and the user's `files` if it imported any."""
-
-    row: Row
     files: Files
 
 
@@ -169,15 +181,13 @@ class Games(NamedTuple):
     seed: int
     move_seconds: float | None
 
-    def run(self) -> Played:
+    def run(self) -> list[Row]:
         """Play each opening from both seats."""
-        modules = len(sys.modules)
         first, second = agents = [
             Refereed(e, derived_seed(self.seed, e.name), self.openings[:1], self.move_seconds)
             for e in self.entrants
         ]
-        with first, second:
-            played = play_pairs((first, second), self.openings)
+        played = play_pairs((first, second), self.openings)
         paces = [agent.seconds / max(agent.moves, 1) for agent in agents]
         rows = []
         for game, moves in enumerate(played.moves):
@@ -200,7 +210,7 @@ class Games(NamedTuple):
                     "interleaved": not (first._remembers or second._remembers),
                 }
             )
-        return Played(rows, loaded_files() if len(sys.modules) != modules else {})
+        return rows
 
 
 class Grading(NamedTuple):
@@ -211,13 +221,12 @@ class Grading(NamedTuple):
     seed: int
     move_seconds: float | None
 
-    def run(self) -> Graded:
+    def run(self) -> list[Row]:
         """Grade them."""
         (entrant,) = self.entrants
-        with Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds) as agent:
-            grade = examine(agent, self.solved).grade().to_dict()
-        about = {"agent": entrant.name, "identity": entrant.identity}
-        return Graded(about | grade, loaded_files())
+        agent = Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds)
+        grade = examine(agent, self.solved).grade().to_dict()
+        return [{"agent": entrant.name, "identity": entrant.identity} | grade]
 
 
 class Replay(NamedTuple):
@@ -232,7 +241,7 @@ class Replay(NamedTuple):
     def run(self) -> bool | None:
         """Whether it makes its stored moves. None if it cannot even repeat itself, or fails."""
         seed = derived_seed(self.seed, self.entrant.name)
-        with suppress(Fault):
+        with generators.seeded_generators(0), suppress(Fault):
             if not any(errors := self._errors(seed)):
                 return True
             # Only a whole block draws the same random numbers. In a part, any chance excuses it.
@@ -252,23 +261,32 @@ class Replay(NamedTuple):
             ]
             for game, row in zip(games, self.rows, strict=True)
         ]
-        with Refereed(self.entrant, seed, sample, self.move_seconds) as agent:
-            together = self.rows[0].get("interleaved", True) and not agent._remembers
-            for batch in [turns] if together else [[game] for game in turns]:
-                agent._begin_game()
-                for ply in itertools.zip_longest(*batch):
-                    if own := list(filter(None, ply)):
-                        boards, actions = zip(*own, strict=True)
-                        errors += (agent._answer(Positions(boards)) - actions).tolist()
+        agent = Refereed(self.entrant, seed, sample, self.move_seconds)
+        together = self.rows[0].get("interleaved", True) and not agent._remembers
+        for batch in [turns] if together else [[game] for game in turns]:
+            agent._begin_game()
+            for ply in itertools.zip_longest(*batch):
+                if own := list(filter(None, ply)):
+                    boards, actions = zip(*own, strict=True)
+                    errors += (agent._answer(Positions(boards)) - actions).tolist()
         return errors
 
 
-def perform(task: Games | Grading) -> Played | Graded | Fault:
+def perform(task: Games | Grading) -> Done | Fault:
     """The result of `task`, or the way that an agent failed in it."""
+    modules, journal = len(sys.modules), GAMES_FILE if isinstance(task, Games) else GRADES_FILE
     try:
-        return task.run()
+        with generators.seeded_generators(0):
+            return Done(journal, task.run(), loaded_files() if len(sys.modules) != modules else {})
     except Fault as fault:
         return fault
+
+
+def forbidden_use(used: Usage) -> PermissionError | None:
+    """The fault of a restricted bot that has `used` this, if any."""
+    if names := [*used.oracles, *filter(is_built_in, used.searches)]:
+        return PermissionError(f"it used {names[0]}, which this tournament forbids")
+    return None
 
 
 def derived_seed(seed: int, *parts: object) -> int:

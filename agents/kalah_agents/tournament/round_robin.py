@@ -17,8 +17,7 @@ from kalah_agents.measure.grades import Answers
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import Suite, suite_for
 from kalah_agents.tournament import ledger, referee
-from kalah_agents.tournament.entrants import Gate
-from kalah_agents.tournament.field import Field
+from kalah_agents.tournament.field import Field, Gate
 from kalah_agents.tournament.ledger import GAMES_FILE, GRADE_KEYS, GRADES_FILE, Ledger
 from kalah_agents.tournament.referee import PAIRS_PER_BLOCK, Fault, Games, Grading, derived_seed
 from kalah_agents.tournament.standings import Standings, standings_of
@@ -101,7 +100,7 @@ def run_tournament(
             for entrant in gate.enter(agents):
                 field.add(entrant, may_rename=not isinstance(agents, Mapping))
             field.settle_anchor(anchor)
-            job = _Job(folder, field, rules or _rules_of(field), openings, suite)
+            job = _Job(folder, field, openings, suite)
             field.recall()
         job.check_all_can_be_redone()
         has_users = any(entrant.payload is not None for entrant in field.present.values())
@@ -115,15 +114,6 @@ def run_tournament(
         return standings
 
 
-def _rules_of(field: Field) -> Rules:
-    trained = {name: entrant.rules for name, entrant in field.present.items() if entrant.rules}
-    rules = rules_or_default(next(iter(trained.values()), None))
-    for name, own in trained.items():
-        if own != rules:
-            raise ValueError(f"agent {name!r} plays {own}, not {rules}")
-    return rules
-
-
 class _Job:
     """Settles what is played and graded on, and then does what the folder lacks."""
 
@@ -131,12 +121,12 @@ class _Job:
         self,
         folder: ResultFolder,
         field: Field,
-        rules: Rules,
         openings: Openings | None,
         suite: Suite | PathLike | None,
     ) -> None:
-        self.folder, self.header, self.field, self.rules = folder, folder.header, field, rules
-        folder.settle({"rules": asdict(rules)}, {})
+        self.folder, self.header, self.field = folder, folder.header, field
+        self.rules = rules_or_default(field.rules)
+        folder.settle({"rules": asdict(self.rules)}, {})
         self._settle_openings(openings)
         self._settle_suite(suite)
 
@@ -241,9 +231,9 @@ class _Job:
                 if outcome.files:
                     self.field.note_files(outcome.files)
                     folder.save()
-                if isinstance(outcome, referee.Graded):
+                if outcome.journal == GRADES_FILE:
                     about = {"limit": header["positions"], "suite": grading["suite"]}
-                    folder.append(GRADES_FILE, [outcome.row | about | settings])
+                    folder.append(GRADES_FILE, [row | about | settings for row in outcome.rows])
                 else:
                     new = [row | settings for row in outcome.rows if played.lacks(row)]
                     for row in folder.append(GAMES_FILE, new):
