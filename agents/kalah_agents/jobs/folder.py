@@ -136,7 +136,6 @@ class ResultFolder:
         header_file: The name of its header, which also marks what kind of folder it is.
         version: The format version that is written, and the newest that is read.
         keys: What a stored header of any version must hold.
-        written: An older version to write instead.
 
     >>> import tempfile
     >>> scratch = tempfile.TemporaryDirectory()
@@ -160,12 +159,10 @@ class ResultFolder:
     header: Row
     """The header that `save` writes. Migrate an old version by changing it."""
 
-    def __init__(
-        self, path: PathLike, header_file: str, version: int, keys: Keys = (), written: int = 0
-    ) -> None:
+    def __init__(self, path: PathLike, header_file: str, version: int, keys: Keys = ()) -> None:
         self.path, self._header_file = Path(path), header_file
         self._version, self._keys = version, keys
-        self._stamp = {"format_version": written or version, "package_version": __version__}
+        self._stamp = {"format_version": version, "package_version": __version__}
         self.stored = self._read_header()
         self.header = copy.deepcopy(self.stored)
 

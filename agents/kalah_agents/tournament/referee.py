@@ -19,6 +19,7 @@ from kalah_agents.matches import play_pairs
 from kalah_agents.measure.grades import examine
 from kalah_agents.models.torch_model import unpacked
 from kalah_agents.players.agent import Agent, AgentError
+from kalah_agents.reporting.tables import plain
 from kalah_agents.suites.suite import SolvedPositions
 from kalah_agents.tournament.ledger import GAMES_FILE, GRADES_FILE, score_of
 from kalah_env import Board, GameRecord, Positions, Rules, Usage, counting
@@ -225,7 +226,7 @@ class Grading(NamedTuple):
         """Grade them."""
         (entrant,) = self.entrants
         agent = Refereed(entrant, self.seed, self.solved.positions[:1], self.move_seconds)
-        grade = examine(agent, self.solved).grade().to_dict()
+        grade = plain(examine(agent, self.solved).grade())
         return [{"agent": entrant.name, "identity": entrant.identity} | grade]
 
 
