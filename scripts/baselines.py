@@ -2,7 +2,8 @@
 
 python scripts/baselines.py FOLDER [NAME ...] [--tasks TASK ...] [--runs N] [--workers N]
 
-Run again with the same folder, it goes on where it was stopped.
+Only the baselines that are named are replaced. Run again with the same folder, it goes on where it
+was stopped, or adds runs.
 """
 
 import argparse

@@ -1,8 +1,9 @@
-"""Draw the picture on the benchmark's page, and print its tables, from the shipped baselines.
+"""Remake the picture and the tables of docs/benchmark.md from the shipped baselines.
 
 python scripts/leaderboard.py
 """
 
+import re
 from pathlib import Path
 
 from matplotlib.lines import Line2D
@@ -10,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from kalah_agents.reporting.plots import new_figure, save_figure
 from kalah_agents.reporting.tables import Table
+from kalah_env.files import write_atomically
 from kalah_train import TASKS, load_baselines
 from kalah_train.benchmark.entry import track_name
 from kalah_train.benchmark.overall import scores_of
@@ -17,7 +19,7 @@ from kalah_train.benchmark.result import MEASURES
 from kalah_train.benchmark.wording import HEADLINES
 from kalah_train.study.estimates import cell
 
-PICTURE = Path(__file__).resolve().parents[1] / "docs/benchmark.png"
+PAGE = Path(__file__).resolve().parents[1] / "docs/benchmark.md"
 ALL = list(TASKS.values())
 BASELINES = {task.name: load_baselines(task) for task in ALL}
 TRAINED = ("selfplay", "ppo", "dqn", "td", "alphazero")
@@ -47,7 +49,7 @@ def draw() -> None:
     for agent_class, marker in MARKERS.items():
         keys[f"{agent_class} class"] = Line2D([], [], color="grey", marker=marker, linewidth=0)
     figure.legend(keys.values(), keys, loc="outside lower center", ncols=4, frameon=False)
-    save_figure(figure, PICTURE)
+    save_figure(figure, PAGE.with_suffix(".png"))
 
 
 def scores() -> Table:
@@ -55,8 +57,9 @@ def scores() -> Table:
     for name, entry in BASELINES[ALL[0].name].items():
         found = scores_of([BASELINES[task.name][name] for task in ALL], ALL, "test")
         shown = {c: f"{e if name in TRAINED else e.value:z.1%}" for c, e in found.items()}
-        rows.append([name, track_name(entry), *(shown.get(c, "") for c in ALL[0].classes)])
-    return Table("Score across the tasks", ["Method", "Track", *ALL[0].classes], rows)
+        runs = min(len(BASELINES[task.name][name].runs) for task in ALL)
+        rows.append([name, track_name(entry), runs, *(shown.get(c, "") for c in ALL[0].classes)])
+    return Table("Score across the tasks", ["Method", "Track", "Runs", *ALL[0].classes], rows)
 
 
 def grades() -> Table:
@@ -74,4 +77,8 @@ def grades() -> Table:
 
 if __name__ == "__main__":
     draw()
-    print(scores().markdown(), grades().markdown(), sep="\n\n")
+    page = PAGE.read_text(encoding="utf-8")
+    for table in scores(), grades():
+        grid = re.sub("([ -])\\1+", r"\1", table.markdown().partition("\n\n")[2])
+        page = re.sub(rf"\| Method \| {table.header[1]} .*(\n\|.*)*", grid, page)
+    write_atomically(PAGE, page)

@@ -3,7 +3,8 @@
 python scripts/tune.py FOLDER [TRAINER ...] [--workers N]
 
 A trainer gets twelve settings: its starting point, and eleven drawn at random from its choices.
-Each is run with two seeds on the validation set. Run again with the same folder, it goes on.
+Each is run with two seeds on the validation set. Only the trials of the trainers that are
+named are replaced. Run again with the same folder, it goes on.
 """
 
 import argparse

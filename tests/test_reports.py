@@ -50,6 +50,11 @@ def test_three_runs_that_beat_three_settle_nothing():
     assert "do not settle" in sweep_of(a=[0, 1, 2], b=[3, 4, 5]).verdict()
 
 
+def test_games_are_not_ranked_against_each_other():
+    first, second = sweep_of(a=[1], b=[2]).runs
+    assert SweepSummary(Path(), (first, second | {"capture": "standard"}), ()).best == ("a", "b")
+
+
 def test_a_tie_is_called_one_and_an_interval_that_rules_nothing_out_is_not_shown():
     summary = sweep_of(a=[1, 3, 6, 9], b=[2, 4, 5, 7], c=[5.0, 5.1, 5.2])
     assert summary.verdict().startswith("a and b, by regret on validation, are tied.")

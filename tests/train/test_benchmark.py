@@ -294,6 +294,17 @@ def test_a_stored_folder_gives_the_figures_that_its_release_gave():
         assert found["estimates"]["policy"][measure] == pytest.approx(estimate)
 
 
+def test_a_folder_keeps_a_setting_that_has_since_gone_and_names_its_revision(tmp_path, brief):
+    folder = shutil.copytree(DATA / "benchmark-v2", tmp_path / "out")
+    header = json.loads((folder / "benchmark.json").read_text())
+    header["settings"]["gone"] = 3
+    (folder / "benchmark.json").write_text(json.dumps(header))
+    result = run_benchmark(SMALL, "td", folder, **HERE)
+    assert load_benchmark(folder).entry.settings == header["settings"]
+    revised = dataclasses.replace(result.baselines["td"], code="revision 2")
+    assert dataclasses.replace(result, baselines={"td": revised}).name == "td (revision 1)"
+
+
 def test_results_of_other_origin_are_refused(tmp_path, monkeypatch, brief):
     monkeypatch.syspath_prepend(DATA)
     folder = shutil.copytree(DATA / "benchmark-v2-own", tmp_path / "out")

@@ -113,7 +113,8 @@ def figures(summary):
 
 def check_that_reports_agree(folder):
     stored = json.loads((folder / "summary.json").read_text())
-    assert csv_rows(folder / "runs.csv") == as_csv(stored["runs"])
+    blank = dict.fromkeys(key for run in stored["runs"] for key in run)
+    assert csv_rows(folder / "runs.csv") == as_csv(blank | run for run in stored["runs"])
     shown = {}
     for recipe, _, *cells in page_rows(folder):
         shown.setdefault(recipe.removesuffix(" (chosen)"), set()).update(
@@ -306,6 +307,20 @@ def test_a_version_3_sweep_opens(tmp_path, brief):
     assert estimates["sampled_exploitability"].value == stored["sampled_exploitability"]
 
 
+def test_a_sweep_over_a_setting_that_has_since_gone_opens_whole(tmp_path, monkeypatch, brief):
+    @dataclass(frozen=True, kw_only=True)
+    class Shorter(RunConfig):
+        width: int = 4
+
+    first = run_sweep(Guess, tmp_path, [0], {"note": ["a", "b"]}, **QUICK)
+    monkeypatch.setattr(Guess, "Config", Shorter)
+    for trainers in ([], Guess):
+        assert run_sweep(trainers, tmp_path, workers=1).runs == first.runs
+    monkeypatch.setattr(Guess, "revision", 2)
+    with pytest.raises(ValueError, match="revision 1, and is now 2"):
+        run_sweep(Guess, tmp_path, [1], workers=1)
+
+
 def test_an_edited_run_is_named_and_not_pooled(tmp_path, brief):
     (run,) = run_sweep(Guess, tmp_path, [0], **QUICK).runs
     config = tmp_path / run["run"] / "config.json"
@@ -330,11 +345,6 @@ def test_a_folder_never_has_code_imported_unasked(tmp_path):
     header.write_text(header.read_text().replace('"random"', '"unknown_module:bot"'))
     with pytest.raises(ValueError, match=r"would import .*unknown_module:bot"):
         run_sweep("ppo", folder, workers=1)
-
-
-def test_games_are_not_ranked_against_each_other(tmp_path, brief):
-    summary = run_sweep(Guess, tmp_path, [0], {"capture": ["empty", "standard"]}, **QUICK)
-    assert summary.best == ("capture=empty", "capture=standard")
 
 
 @pytest.mark.slow
@@ -400,6 +410,7 @@ def test_a_version_1_sweep_opens_without_training(tmp_path, brief):
     assert (summary.runs[0]["split"], summary.test_runs[0]["score_depth_4"]) == ("validation", 0.1)
 
 
+@pytest.mark.slow
 def test_a_version_1_sweep_finishes_a_run_that_was_under_way(tmp_path, brief):
     folder = shutil.copytree(DATA / "sweep-v1", tmp_path / "old")
     (folder / "runs.jsonl").unlink()

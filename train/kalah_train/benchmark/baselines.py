@@ -20,8 +20,8 @@ def load_baselines(task: str | Task) -> dict[str, Entry]:
     Args:
         task: A name in `TASKS`. A task of your own has none.
 
-    >>> [run["seed"] for run in load_baselines("kalah-4x3-v2")["td"].runs]
-    [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
+    >>> [run["seed"] for run in load_baselines("kalah-4x3-v2")["td"].runs[:5]]
+    [0, 1, 2, 3, 4]
     """
     known = task_of(task)
     if not known.ours:

@@ -91,10 +91,8 @@ def run_benchmark(
         known.check_origin(folder.path, folder.stored["task"], folder.stored["checksum"])
     folder.header |= {"task": known.name, "checksum": known.checksum}
     folder.settle({"split": split and split_name(split)}, {"split": "test"})
-    runner, span = (
-        Runner(folder, workers, ray, gpus, progress, unchanged),
-        {"runs": runs, "seed": seed},
-    )
+    runner = Runner(folder, workers, ray, gpus, progress, unchanged)
+    span = {"runs": runs, "seed": seed}
     if trainer is not None and agents is None and sowings is None:
         jobs = _training_jobs(runner, known, trainer_class(trainer), span, settings)
     elif trainer is None and agents is not None:
@@ -205,7 +203,7 @@ def _training_jobs(
         config = continued(folder.path, earlier, given)
     else:
         config = kind.Config.of(ONE_THREAD | tuned_settings(kind, task) | given | fixed)
-    folder.header["settings"] = settings_of(config, *fixed)
+        folder.header["settings"] = settings_of(config, *fixed)
     jobs = {}
     for name, seed in seeds.items():
         seeded = dataclasses.replace(config, seed=seed)

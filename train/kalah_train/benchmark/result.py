@@ -29,6 +29,7 @@ from kalah_train.study.estimates import (
     joined,
     listed,
 )
+from kalah_train.study.runner import revision_in
 
 MEASURES = {
     "blunder_rate": ("blunders", ".1%"),
@@ -75,6 +76,8 @@ class BenchmarkResult(Tabular):
         entry = self.entry
         for baseline in self.baselines.values():
             if is_same_trainer(baseline.trainer, entry.trainer):
+                if (revision := revision_in(entry.code)) != revision_in(baseline.code):
+                    return f"{entry.trainer} (revision {revision})"
                 theirs = baseline.settings
                 own = {name: v for name, v in entry.settings.items() if theirs.get(name, v) != v}
                 return f"{entry.trainer} ({listed(own)})" if own else entry.trainer

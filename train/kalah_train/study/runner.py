@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -53,6 +52,11 @@ def code_of(trainer: type[Trainer]) -> str | None:
     return ", ".join(filter(None, [own and digest(*own.values()), revision])) or None
 
 
+def revision_in(code: str | None) -> int:
+    """The revision of the trainer for which `code_of` gave `code`."""
+    return int((code or "").partition("revision ")[2] or 1)
+
+
 @dataclasses.dataclass
 class Runner:
     """Does the jobs of the study in `folder`, and keeps why each failed that did."""
@@ -78,8 +82,7 @@ class Runner:
             return
         origin = Origin(trainer, record.get("files"))
         if has_runs and not self.unchanged:
-            stored = re.search(r"revision (\d+)", record.get("code") or "")
-            if (earlier := int(stored[1]) if stored else 1) != trainer.revision:
+            if (earlier := revision_in(record.get("code"))) != trainer.revision:
                 sign = f"it was revision {earlier}, and is now {trainer.revision}"
                 raise changed_error(self.folder.path, trainer.name, sign)
             if origin.own or record.get("files"):

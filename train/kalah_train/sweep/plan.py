@@ -55,13 +55,15 @@ def waiting_runs(
     checked_row(plan, {"settings": dict, "grid": dict, "seeds": list}, folder.path)
     given = {*grid, *settings}
     fixed = {*settings, *(BUDGET if given.intersection(BUDGET) else ())}
-    grid = {name: values for name, values in plan["grid"].items() if name not in fixed} | grid
+    start = ONE_THREAD
+    if plan["settings"]:  # Any that the trainer has since lost are left out, of the grid too.
+        start = settings_of(stored_config(kind, folder.path, plan["settings"]))
+    grid = {n: values for n, values in plan["grid"].items() if n in start and n not in fixed} | grid
     asked = (plan["seeds"] or [0, 1, 2]) if seeds is None else seeds
     axes = grid | {"seed": sorted({*asked, *(config.seed for config in done.values())})}
     runs = list(itertools.islice(itertools.product(*axes.values()), MAX_RUNS + 1))
     if not 1 <= len(runs) <= MAX_RUNS:
         raise ValueError(f"a sweep must have from 1 to {MAX_RUNS:,} runs")
-    start = kind.former_defaults | plan["settings"] if plan["settings"] else ONE_THREAD
     shared = kind.overlay(start, settings)
     configs = [kind.of(kind.overlay(shared, dict(zip(axes, run, strict=True)))) for run in runs]
     for config in configs:
