@@ -15,9 +15,8 @@ from kalah_env.files import write_atomically
 from kalah_train import TASKS, load_baselines
 from kalah_train.benchmark.entry import track_name
 from kalah_train.benchmark.overall import scores_of
-from kalah_train.benchmark.result import MEASURES
 from kalah_train.benchmark.wording import HEADLINES
-from kalah_train.study.estimates import cell
+from kalah_train.study.estimates import MEASURES, cell
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/benchmark.md"
 ALL = list(TASKS.values())

@@ -321,7 +321,7 @@ def test_results_of_other_origin_are_refused(tmp_path, monkeypatch, brief):
             run_benchmark(*arguments)
     header = td / "benchmark.json"
     header.write_text(header.read_text().replace(TASKS[SMALL].checksum, "0"))
-    with pytest.raises(ValueError, match="another version"):
+    with pytest.raises(ValueError, match="checksum 0, which cannot be compared"):
         load_benchmark(td)
     with pytest.raises(FileNotFoundError, match="holds no benchmark"):
         load_benchmark(tmp_path)

@@ -21,6 +21,7 @@ from scipy.stats import trim_mean
 from kalah_agents import evaluate, exploitability, plot_learning_curves, read_metrics
 from kalah_agents.jobs.folder import ResultFolder, claimed
 from kalah_train import RunConfig, SweepSummary, Trainer, run_sweep
+from kalah_train.study.estimates import MEASURES
 from tests.agents.test_jobs import is_running, wait_until
 from tests.agents.test_tournament_folders import as_csv, csv_rows, page_rows
 from tests.reference import DATA
@@ -122,7 +123,7 @@ def check_that_reports_agree(folder):
         )
     for recipe, estimates in [*stored["recipes"].items(), *stored["test"].items()]:
         for measure, estimate in estimates.items():
-            spec = {"regret": ".2f", "blunder_rate": ".1%"}.get(measure, ".3f")
+            spec = MEASURES[measure][1]
             assert format(estimate["value"], spec) in shown[recipe]
 
 
@@ -228,7 +229,7 @@ def test_one_command_compares_trainers_by_exploitability(kalah, brief):
     command = "sweep rivals:Plain rivals:Biased --out s --pits 3 --seeds 2 --steps 2 --runs 3"
     command += " --set evaluations=2 --set bias=9 --eval-games 2 --workers 1"
     status, output, _ = kalah(*command.split(), "--choose-by", "sampled-exploitability")
-    assert (status, "by exploitability when it samples on validation" in output) == (0, True)
+    assert (status, "by exploitability when it samples," in output) == (0, True)
     summary = run_sweep([], "s", workers=1)
     check_that_reports_agree(Path("s"))
     assert [run.get("bias") for run in summary.runs] == [9] * 3 + [None] * 3

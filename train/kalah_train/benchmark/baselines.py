@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from kalah_agents.jobs.folder import Row, checked_row, read_header
-from kalah_train.benchmark.entry import BENCHMARK_VERSION, ENTRY_KEYS, RUN_KEYS, Entry
+from kalah_agents.jobs.folder import Row, read_header
+from kalah_train.benchmark.entry import BENCHMARK_VERSION, Entry
 from kalah_train.benchmark.tasks import Task, task_of
 from kalah_train.runs.config import is_same_trainer
 from kalah_train.study.runner import code_of
@@ -27,14 +27,10 @@ def load_baselines(task: str | Task) -> dict[str, Entry]:
     if not known.ours:
         return {}
     path = SHIPPED / f"{known.name}.json"
-    stored = read_header(path, BENCHMARK_VERSION, {"task": str, "checksum": str, "baselines": dict})
+    stored = read_header(path, BENCHMARK_VERSION, ())
     known.check_origin(path, stored["task"], stored["checksum"])
-    entries = {}
-    for name, entry in stored["baselines"].items():
-        checked_row(entry, ENTRY_KEYS | {"runs": list}, path)
-        runs = tuple(checked_row(run, RUN_KEYS[known.version], path) for run in entry["runs"])
-        entries[name] = Entry(entry["trainer"], entry["code"], entry["settings"], runs)
-    return entries
+    entries = stored["baselines"].items()
+    return {name: Entry(**entry | {"runs": tuple(entry["runs"])}) for name, entry in entries}
 
 
 def tuned_settings(trainer: type[Any], task: Task) -> Row:

@@ -1,7 +1,8 @@
 """One score across the tasks."""
 
+import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from kalah_train.benchmark import entry as ranking
 from kalah_train.benchmark.entry import AHEAD, BEHIND, BENCHMARK_VERSION, LEVEL, Entry
 from kalah_train.benchmark.result import BenchmarkResult
 from kalah_train.benchmark.tasks import UNLIMITED, Task
-from kalah_train.benchmark.wording import CLASS_WORDS, left_out, meanings, track_sentence
-from kalah_train.study.estimates import CHECKPOINT, charted, samples
+from kalah_train.benchmark.wording import CLASS_WORDS, meanings, scope, track_sentence
+from kalah_train.study.estimates import charted, samples
 
 _SCORE = (
     "The share of random play's blunders that a method avoids, so 0% is random and 100% is "
@@ -55,9 +56,8 @@ class OverallResult(Tabular):
         Args:
             baseline: Give this baseline's scores instead of the method's.
         """
-        results = list(self.results.values())
-        entries = [r.entry if baseline is None else r.baselines[baseline] for r in results]
-        return scores_of(entries, [result.task for result in results], results[0].split)
+        methods = dict(zip([None, *self._first.baselines], self._methods.values(), strict=True))
+        return methods[baseline][1]
 
     def verdict(self) -> str:
         """The method's scores and its track, in words."""
@@ -111,24 +111,30 @@ class OverallResult(Tabular):
     def _first(self) -> BenchmarkResult:
         return next(iter(self.results.values()))
 
+    @functools.cached_property
+    def _methods(self) -> dict[str, tuple[Entry, dict[str, Estimate]]]:
+        """The method and then the baselines: the runs of each on all the tasks, and its scores."""
+        results, found = list(self.results.values()), {}
+        tasks = [result.task for result in results]
+        for label, name in zip(self._first._entries(), [None, *self._first.baselines], strict=True):
+            entries = [r.entry if name is None else r.baselines[name] for r in results]
+            pooled = replace(entries[0], runs=tuple(run for e in entries for run in e.runs))
+            found[label] = pooled, scores_of(entries, tasks, self._first.split)
+        return found
+
     @property
     def _pooled(self) -> Entry:
-        return _pooled([result.entry for result in self.results.values()])
+        return next(iter(self._methods.values()))[0]
 
-    def _in_class(self, agent_class: str) -> dict[str, tuple[Entry, Estimate]]:
+    def _in_class(self, name: str) -> dict[str, tuple[Entry, Estimate]]:
         """The methods that have a score in this class, by track and then from the best down."""
-        results, found = self.results.values(), {}
-        for label, name in zip(self._first._entries(), [None, *self._first.baselines], strict=True):
-            if score := self.scores(name).get(agent_class):
-                entries = [r.entry if name is None else r.baselines[name] for r in results]
-                found[label] = _pooled(entries), score
+        found = {n: (entry, s[name]) for n, (entry, s) in self._methods.items() if name in s}
         order = sorted(found, key=lambda n: (ranking.track_place(found[n][0]), -found[n][1].value))
-        return {name: found[name] for name in order}
+        return {label: found[label] for label in order}
 
     def _headlines(self) -> list[Table | str]:
         classes = list(self.scores())
-        said = [f"Figures are of {CHECKPOINT}.", *left_out(self._first.task.classes, classes)]
-        return [*map(self._table, classes), " ".join(said)]
+        return [*map(self._table, classes), scope(self._pooled, self._first.task, classes)]
 
     def _table(self, agent_class: str) -> Table:
         methods, rows = self._in_class(agent_class), []
@@ -167,7 +173,3 @@ def _random_blunder_rate(task: Task, split: Any) -> float:
     legal = solved.positions.action_mask
     spoils = legal & (np.sign(solved.margins) < np.sign(best.best)[:, None])
     return float((spoils.sum(axis=1) / legal.sum(axis=1))[best.critical].mean())
-
-
-def _pooled(entries: Sequence[Entry]) -> Entry:
-    return Entry(entries[0].trainer, None, {}, tuple(run for e in entries for run in e.runs))

@@ -16,27 +16,14 @@ from kalah_agents.statistics import probability_of_improvement
 from kalah_env.checks import one_of
 from kalah_train.benchmark import entry as ranking
 from kalah_train.benchmark import wording
-from kalah_train.benchmark.entry import BENCHMARK_VERSION, HANDED_IN, REFERENCE, Entry
+from kalah_train.benchmark.entry import BENCHMARK_VERSION, REFERENCE, Entry
 from kalah_train.benchmark.tasks import UNLIMITED, Task
 from kalah_train.benchmark.wording import CLASS_WORDS, HEADLINES, OWN_MARK
 from kalah_train.runs.config import is_same_trainer
-from kalah_train.study.estimates import (
-    CHECKPOINT,
-    INTERVAL,
-    Estimates,
-    cell,
-    charted,
-    joined,
-    listed,
-)
+from kalah_train.study.estimates import INTERVAL, MEASURES, Estimates, cell, charted, joined, listed
 from kalah_train.study.runner import revision_in
 
-MEASURES = {
-    "blunder_rate": ("blunders", ".1%"),
-    "exploitability": ("exploitability", "#.3g"),
-    "regret": ("regret", ".2f"),
-    "ladder_score": ("ladder score", ".3f"),
-}
+_GRADES = (*HEADLINES, "regret", "ladder_score")
 _COSTS = {
     "sowings": "sowings",
     "simulated_sowings": "simulated sowings",
@@ -86,7 +73,7 @@ class BenchmarkResult(Tabular):
     def estimates(self) -> Estimates:
         """For each class that it is graded in, the interquartile mean of each measure."""
         return {
-            name: {m: e for m in MEASURES if (e := self.entry.estimate(self._column(name, m)))}
+            name: {m: e for m in _GRADES if (e := self.entry.estimate(self._column(name, m)))}
             for name in self._classes(self.entry)
         }
 
@@ -102,7 +89,7 @@ class BenchmarkResult(Tabular):
         agent_class = one_of("agent_class", agent_class or first, self.task.classes)
         chances: Estimates = {}
         for name, baseline in self.baselines.items():
-            for measure in MEASURES if baseline.trainer != REFERENCE else ():
+            for measure in _GRADES if baseline.trainer != REFERENCE else ():
                 column = self._column(agent_class, measure)
                 if (ours := self.entry.values(column)) and (theirs := baseline.values(column)):
                     chances.setdefault(name, {})[measure] = probability_of_improvement(
@@ -229,10 +216,8 @@ class BenchmarkResult(Tabular):
 
     def _headlines(self) -> list[Table | str]:
         classes = self._classes(self.entry)
-        said = wording.left_out(self.task.classes, classes)
-        if self.entry.trainer != HANDED_IN:
-            said.insert(0, f"Figures are of {CHECKPOINT}.")
-        return [*(self._table(name, *HEADLINES) for name in classes), " ".join(said)]
+        tables = [self._table(name, *HEADLINES) for name in classes]
+        return [*tables, wording.scope(self.entry, self.task, classes)]
 
     def _table(self, agent_class: str, *measures: str) -> Table:
         """These `measures` in one class. The headline ones get ranks within each track."""

@@ -115,15 +115,10 @@ class Task:
 
     def check_origin(self, where: object, name: object, checksum: object) -> None:
         """Refuse the results in `where` unless the `name` and `checksum` they bear are its own."""
-        if name != self.name:
+        if (name, checksum) != (self.name, self.checksum):
             raise ValueError(
-                f"{where} holds results of the task {name}, which cannot be compared with those "
-                f"of {self.name}; choose a new folder"
-            )
-        if checksum != self.checksum:
-            raise ValueError(
-                f"{where} holds results of another version of {self.name}: its checksum is "
-                f"{checksum}, not {self.checksum}"
+                f"{where} holds results of the task {name} with the checksum {checksum}, which "
+                f"cannot be compared with {self.name}, {self.checksum}; choose a new folder"
             )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Collection, Mapping
 
 from kalah_agents.loading.spec import is_built_in
 from kalah_agents.reporting.page import GRADE_MEANINGS, Facts, describe_rules
-from kalah_train.benchmark.entry import REFERENCE, Entry, counted_names, standing, track_of
+from kalah_train.benchmark import entry as ranking
+from kalah_train.benchmark.entry import HANDED_IN, REFERENCE, Entry, counted_names
 from kalah_train.benchmark.tasks import BARE, LOOKAHEAD, POLICY, SEARCH, UNLIMITED, Task
-from kalah_train.study.estimates import MEANINGS, joined, listed
+from kalah_train.study.estimates import CHECKPOINT, MEANINGS, joined, listed
 
 CLASS_WORDS = {
     BARE: "bare",
@@ -22,7 +23,7 @@ OWN_MARK = " (this entry)"
 
 def track_sentence(entry: Entry) -> str:
     """The track of `entry`, with the reason."""
-    track, reason = track_of(entry)
+    track, reason = ranking.track_of(entry)
     place = f"is ranked in the {track} track" if track else "has no track and no rank"
     return f"It {place}, as {reason}."
 
@@ -33,7 +34,7 @@ def standings(entry: Entry, rivals: Mapping[str, Entry], split: str, name: str) 
     for measure in HEADLINES:
         groups = defaultdict(list)
         for label, other in rivals.items():
-            if words := standing(entry, other, f"{split}_{name}_{measure}"):
+            if words := ranking.standing(entry, other, f"{split}_{name}_{measure}"):
                 groups[words].append(label)
         texts.append(". It is ".join(f"{words} {joined(each)}" for words, each in groups.items()))
     by_blunders, by_worst_case = texts
@@ -43,10 +44,12 @@ def standings(entry: Entry, rivals: Mapping[str, Entry], split: str, name: str) 
     return said
 
 
-def left_out(classes: Collection[str], shown: Collection[str]) -> list[str]:
-    """A remark on those of the `classes` that are not `shown`, if there are any."""
-    absent = joined(name for name in classes if name not in shown)
-    return [f"Left out are the classes in which this entry has no row: {absent}."] if absent else []
+def scope(entry: Entry, task: Task, shown: Collection[str]) -> str:
+    """Which checkpoint the figures are of, and which classes of `task` are not `shown`."""
+    said = [] if entry.trainer == HANDED_IN else [f"{CHECKPOINT}."]
+    if absent := joined(name for name in task.classes if name not in shown):
+        said.append(f"Left out are the classes in which this entry has no row: {absent}.")
+    return " ".join(said)
 
 
 def trained_against(entry: Entry) -> list[str]:

@@ -1,4 +1,4 @@
-"""A study's runs summed up: estimates over seeds, for tables and charts."""
+"""A study's runs summed up: estimates over seeds, and what its report says of them."""
 
 import base64
 import math
@@ -18,7 +18,18 @@ from kalah_agents.statistics import interquartile_mean, stratified_estimate
 Estimates = dict[str, dict[str, Estimate]]
 
 INTERVAL = "interquartile mean of the runs [95% interval]"
-CHECKPOINT = "each run's checkpoint with the least regret on validation"
+CHECKPOINT = "Figures are of each run's checkpoint with the least regret on validation"
+MEASURES = {
+    "blunder_rate": ("blunders", ".1%"),
+    "exploitability": ("exploitability", "#.3g"),
+    "regret": ("regret", ".2f"),
+    "ladder_score": ("ladder score", ".3f"),
+    "score_depth_4": ("against depth 4", ".3f"),
+    "score_depth_6": ("against depth 6", ".3f"),
+    "sampled_exploitability": ("exploitability when it samples", "#.3g"),
+    "last_exploitability": ("exploitability at the last checkpoint", "#.3g"),
+}
+"""What a report calls each measure, and the format of its figures."""
 MEANINGS = {
     "Blunders": GRADE_MEANINGS["Blunder rate"],
     "Regret": GRADE_MEANINGS["Regret"],

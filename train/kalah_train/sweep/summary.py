@@ -16,20 +16,11 @@ from kalah_agents.reporting.tables import Table, Tabular, plain
 from kalah_agents.statistics import interquartile_mean, probability_of_improvement, surely_differ
 from kalah_env import Rules
 from kalah_train.study import estimates
-from kalah_train.study.estimates import INTERVAL, Estimates, cell, charted, estimate, values
-from kalah_train.sweep.recipes import BUDGET, SWEEP_VERSION, differing, rules_in, settings_in
+from kalah_train.study.estimates import INTERVAL, MEASURES, Estimates, cell, estimate, values
+from kalah_train.sweep import recipes
+from kalah_train.sweep.recipes import BUDGET, EXPLOITABILITIES, differing, rules_in, settings_in
 
-_GRADES = {
-    "score_depth_4": ("against depth 4", ".3f"),
-    "score_depth_6": ("against depth 6", ".3f"),
-    "regret": ("regret", ".2f"),
-    "blunder_rate": ("blunders", ".1%"),
-}
-_WORST_CASES = {
-    "exploitability": ("exploitability", ".3f"),
-    "sampled_exploitability": ("exploitability when it samples", ".3f"),
-    "last_exploitability": ("exploitability at the last checkpoint", ".3f"),
-}
+_GRADES = ("score_depth_4", "score_depth_6", "regret", "blunder_rate")
 _MEANINGS = {
     "Recipe": "A trainer and all its settings. Its runs differ only in their random seeds.",
     "Against depth N": (
@@ -78,7 +69,7 @@ class SweepSummary(Tabular):
 
     def estimates(self) -> Estimates:
         """The interquartile mean of each measure on validation, by recipe."""
-        return _estimates(self.runs, _GRADES | _WORST_CASES)
+        return _estimates(self.runs, _GRADES + EXPLOITABILITIES)
 
     def test_estimates(self) -> Estimates:
         """The same on the test set, for the `best` alone. These are the figures to report."""
@@ -91,7 +82,7 @@ class SweepSummary(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. An open end of an interval is None."""
         return {
-            "format_version": SWEEP_VERSION,
+            "format_version": recipes.SWEEP_VERSION,
             "split": "validation",
             "recipes": plain(self.estimates()),
             "chosen_by": self._measure(),
@@ -108,7 +99,7 @@ class SweepSummary(Tabular):
         for ranking in rankings:
             (best, ours), *others = ranking.items()
             game = f" for {rules_in(_by_recipe(self.runs)[best][0])}" if len(rankings) > 1 else ""
-            by, least = f"{game}, by {self._words()} on validation,", _middle(ours)
+            by, least = f"{game}, by {self._words()},", _middle(ours)
             if not others:
                 said.append(f"{best} is the only recipe{game}.")
             elif tied := [name for name, theirs in others if math.isclose(_middle(theirs), least)]:
@@ -133,9 +124,9 @@ class SweepSummary(Tabular):
         """Write `summary.json`, `runs.csv` and `report.html` into the folder."""
         sections: list[Section] = [*self._tables(), *self._remarks()]
         if groups := self._ranked(self.runs):
-            dots = {name: charted(estimate(runs, self._measure())) for name, runs in groups.items()}
+            dots = {n: estimates.charted(estimate(g, self._measure())) for n, g in groups.items()}
             sections += [
-                Intervals(f"On validation: {self._words()}", dots, "g", self.best, list(groups)),
+                Intervals(f"Chosen by {self._words()}", dots, "g", self.best, list(groups)),
                 self._curves(),
                 _what_was_trained(self.runs),
                 Facts("What the figures mean", _MEANINGS),
@@ -148,7 +139,8 @@ class SweepSummary(Tabular):
         return next((m for m in (self.choose_by, "regret") if values(self.runs, m)), "ladder_score")
 
     def _words(self) -> str:
-        return (_GRADES | _WORST_CASES).get(self._measure(), ["ladder score"])[0]
+        measure = self._measure()
+        return MEASURES[measure][0] + " on validation" * (measure not in EXPLOITABILITIES)
 
     def _rankings(self) -> list[dict[str, list[float]]]:
         """For each game, its recipes from the best down, with their runs' shortfalls."""
@@ -171,14 +163,14 @@ class SweepSummary(Tabular):
         tested = self._chosen_test_runs()
         tables = [
             self._table(f"Validation, for choosing: {INTERVAL}", self.runs, _GRADES),
-            self._table(f"Exact worst case: {INTERVAL}", self.runs, _WORST_CASES),
+            self._table(f"Exact worst case: {INTERVAL}", self.runs, EXPLOITABILITIES),
             self._table("Test set, for reporting: the chosen recipe only", tested, _GRADES),
         ]
         return [table for table in tables if len(table.header) > 2]
 
-    def _table(self, title: str, runs: Sequence[Row], columns: dict[str, tuple[str, str]]) -> Table:
+    def _table(self, title: str, runs: Sequence[Row], columns: Sequence[str]) -> Table:
         groups, best = self._ranked(runs), self.best
-        shown = {c: each for c, each in columns.items() if any(values([run], c) for run in runs)}
+        shown = {c: MEASURES[c] for c in columns if any(values([run], c) for run in runs)}
         rows = [
             [recipe + " (chosen)" * (recipe in best), len(group)]
             + [cell(group, column, spec) for column, (_, spec) in shown.items()]
@@ -198,7 +190,7 @@ class SweepSummary(Tabular):
             said.append(
                 f"Chosen earlier, and so also graded on the test set: {'; '.join(earlier)}."
             )
-        return [*said, f"Figures are of {estimates.CHECKPOINT}, unless they name the last."]
+        return [*said, f"{estimates.CHECKPOINT}, unless they name the last."]
 
 
 def _middle(shortfalls: list[float]) -> float:
