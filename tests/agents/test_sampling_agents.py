@@ -90,6 +90,12 @@ def test_minimax_shares_its_probability_among_ties(depth):
     assert frequencies(agent, POSITIONS[tied]) == pytest.approx(rows[tied], abs=0.035)
 
 
+def test_agent_shows_only_what_a_user_implements_or_calls():
+    implemented = {"choose", "seed", "new_game", "name", "rules", "deterministic"}
+    called = {"act", "act_batch", "probabilities", "probabilities_batch"}
+    assert {name for name in dir(Agent) if name[0] != "_"} == implemented | called
+
+
 def test_users_state_their_probabilities_by_either_method():
     class Bot:
         def act(self, board):

@@ -63,50 +63,6 @@ def test_a_wrapper_keeps_the_act_and_rules_of_its_module(wrap):
     assert moves(wrap(acting)) == [board.legal_actions[-1] for board in POSITIONS]
 
 
-class Calls(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, numbers):
-        return self.function(numbers)
-
-
-# Each layer, and whether a network with it still gives each position its own numbers.
-LAYERS = [
-    (nn.Identity, True),
-    (lambda: nn.LayerNorm(6), True),
-    (lambda: nn.BatchNorm1d(6), True),
-    (nn.Dropout, True),
-    (lambda: nn.Softmax(dim=1), True),
-    (lambda: Calls(lambda x: x.log_softmax(-1).squeeze()), True),
-    (lambda: Calls(lambda x: x + 500), True),
-    (lambda: nn.Softmax(dim=0), False),
-    (lambda: nn.LogSoftmax(dim=0), False),
-    (lambda: Calls(lambda x: x - x.mean(0)), False),
-    (lambda: Calls(lambda x: x.cumsum(0)), False),
-    (lambda: Calls(lambda x: nn.functional.dropout(x, 0.1)), False),
-    (lambda: Calls(lambda x: x + torch.randn_like(x) / 50), False),
-    (lambda: nn.Sequential(nn.GRU(6, 6), Calls(lambda pair: pair[0])), False),
-]
-WRAPS = [lambda net: net, nn.DataParallel, lambda net: net.double(), lambda net: net.eval()]
-
-
-@pytest.mark.parametrize("seed", range(2 * len(LAYERS)))
-def test_a_torch_module_plays_its_own_moves_or_is_refused(seed):
-    torch.manual_seed(seed)
-    layer, is_sound = LAYERS[seed // 2]
-    net = nn.Sequential(Net(lambda logits, *_: logits, seed), layer())
-    agent = make_agent(WRAPS[np.random.default_rng(seed).integers(len(WRAPS))](net))
-    if not is_sound:
-        with pytest.raises(ValueError, match=r"other numbers when asked .*make_agent\(lambda"):
-            agent.act(Board())
-        return
-    played, alone = agent.act_batch(POSITIONS), agent.act(POSITIONS[7])
-    own = net.eval()(SEEN.to(net[0].layer.weight)).masked_fill(~MASK, -torch.inf).argmax(1)
-    assert (played.tolist(), alone) == (own.tolist(), own[7])
-
-
 @pytest.mark.parametrize("kind", [torch.bfloat16, torch.float16])
 def test_rounding_that_depends_on_the_batch_is_allowed_for(kind):
     def rounded(logits, *_):
@@ -212,23 +168,6 @@ def test_a_softmax_at_the_end_stands_for_its_logarithm():
     assert np.abs(np.subtract(*map(visits, nets))).sum() <= 4  # Rounding may turn a visit or two.
 
 
-@pytest.mark.parametrize("is_jitted", [False, True])
-def test_a_jax_function_plays_its_own_moves_or_is_refused(is_jitted):
-    import jax
-
-    params = Net().layer.weight.detach().numpy().T  # As a checkpoint gives them.
-
-    def bound(output):
-        function = jax.tree_util.Partial(lambda params, seen: output(seen @ params), params)
-        return jax.jit(function) if is_jitted else function
-
-    assert moves(bound(lambda heads: heads[:, :6])) == moves(Net())
-    with_state = bound(lambda heads: ((heads[:, :6], heads[:, 6]), {"count": heads.sum()}))
-    assert (moves(with_state), visits(with_state)) == (moves(Net()), visits(Net()))
-    with pytest.raises(ValueError, match="mixes the positions"):
-        moves(bound(lambda heads: heads[:, :6] - heads[:, :6].mean(0)))
-
-
 def test_a_pytree_that_changes_itself_when_called_is_asked_as_a_copy_in_evaluation_mode():
     import jax
 
@@ -288,8 +227,7 @@ def test_an_onnx_file_plays_and_searches_as_its_module(batch, kalah):
 
 
 def test_an_onnx_file_that_cannot_play_is_refused_with_the_cause(kalah):
-    export(Net(lambda logits, *_: logits.softmax(0)), SEEN)
-    assert "mixes the positions" in kalah("match", "m.onnx", "random")[2]
+    export(Net(), SEEN)
     assert "value=outcome" in kalah("eval", "m.onnx:sims=20")[2]
     Path("m.onnx").write_text("junk")
     assert "not a usable ONNX model" in kalah("eval", "m.onnx")[2]

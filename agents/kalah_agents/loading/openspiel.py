@@ -14,6 +14,7 @@ from kalah_agents.players.networks import drawn_from
 from kalah_env import Board, Positions, Rules
 from kalah_env.engine.batch import Ints
 from kalah_env.openspiel import KalahGame
+from kalah_env.positions import checked_actions
 
 
 class _Seats(Agent):
@@ -49,12 +50,9 @@ class _Seats(Agent):
                 yield index, player, game.new_initial_state(seen)
 
     def _seated(self, board: Board) -> tuple[Any, Board]:
-        """Who answers. A lone player that has a seat of its own sees the board from there."""
-        if len(self.players) == 2:
-            return self.players[board.player], board
-        (player,) = self.players
-        is_own = _seat_of(player) in (None, board.player)
-        return player, board if is_own else board.swapped()
+        """Who answers. A player that was made for the other seat sees the board from there."""
+        player = self.players[place := board.player % len(self.players)]
+        return player, board if _seat_of(player, place) in (None, board.player) else board.swapped()
 
 
 class SpielBot(_Seats):
@@ -70,7 +68,7 @@ class SpielBot(_Seats):
                     raise
             # The C++ MCTSBot's own `step` lets go of the GIL, and so crashes in any Python game.
             actions[index] = pyspiel.Bot.step(bot, state)
-        return actions
+        return checked_actions(positions.rules, positions.packed, actions, allow_empty=False)[0]
 
 
 class SpielPolicy(_Seats):
@@ -111,14 +109,14 @@ def _other_game(learner: Any, rules: Rules) -> str | None:
     return None
 
 
-def _seat_of(player: Any) -> int | None:
-    """The seat that it was made for. A bot written in C++ does not say, and is taken for South."""
+def _seat_of(player: Any, place: int) -> int | None:
+    """The seat that it was made for. A bot written in C++ does not say, but its `place` does."""
     for name in ("_player_id", "player_id"):
         if isinstance(seat := getattr(player, name, None), int):
             return seat
     if len(seats := list(getattr(player, "player_ids", ()))) == 1:
         return int(seats[0])
-    return 0 if isinstance(player, pyspiel.Bot) else None
+    return place if isinstance(player, pyspiel.Bot) else None
 
 
 def _chances(player: Any, state: Any) -> dict[int, float]:
