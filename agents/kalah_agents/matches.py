@@ -10,7 +10,7 @@ import numpy as np
 
 from kalah_agents.loading.spec import AgentLike, BuiltIn, make_agent
 from kalah_agents.players.agent import Agent
-from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, plain
+from kalah_agents.reporting.tables import RESULT_VERSION, Table, Tabular, at_step, plain
 from kalah_agents.statistics import Estimate, evidence_units, paired_score
 from kalah_agents.suites.suite import suite_for
 from kalah_env import Board, GameRecord, Positions, Rules
@@ -134,6 +134,7 @@ class MatchResult(Tabular):
         openings: Where games 2k and 2k + 1 started, for each k.
         margins: The agent's final margin in each game, shape (games,).
         moves: The letters of each game's moves.
+        steps: If the agent is a run, the step of the checkpoint that played.
     """
 
     agent: str
@@ -142,6 +143,7 @@ class MatchResult(Tabular):
     openings: Positions
     margins: Ints
     moves: tuple[str, ...]
+    steps: int | None = None
 
     @property
     def games(self) -> int:
@@ -204,7 +206,7 @@ class MatchResult(Tabular):
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, without the games. It is what `--json` prints."""
-        names = "agent", "opponent", "seed", "games", "score", "interval", *Tally._fields
+        names = "agent", "steps", "opponent", "seed", "games", "score", "interval", *Tally._fields
         names += "distinct_games", "distinct_openings"
         figures = {name: getattr(self, name) for name in names}
         figures |= {"as_south": self.tally(0), "as_north": self.tally(1)}
@@ -218,7 +220,7 @@ class MatchResult(Tabular):
 
     def sections(self) -> list[Table | str]:
         """Its table, and a note if repeats leave less evidence than there are games."""
-        title = f"{self.agent}, {self.games:,} games of {self.openings.rules}"
+        title = f"{at_step(self.agent, self.steps)}, {self.games:,} games of {self.openings.rules}"
         parts: list[Table | str] = [Table(title, MATCH_COLUMNS, [self.row()])]
         openings, pairs = self.distinct_openings, len(self.openings)
         if openings == 1 and self.distinct_games < self.games:
@@ -268,15 +270,16 @@ def play_match(
     """
     pairs = pair_count(games)
     seeds = np.random.SeedSequence(whole_number("seed", seed, 0, MAX_SEED)).generate_state(3)
-    players = make_agent(agent, int(seeds[0]), rules), make_agent(opponent, int(seeds[1]), rules)
-    starts = draw_openings(openings, pairs, rules_of(rules, *players), int(seeds[2]))
-    with progress_bar(f"Against {players[1].name}", games, progress, unit=" games") as bar:
+    ours = make_agent(agent, int(seeds[0]), rules)
+    theirs = make_agent(opponent, int(seeds[1]), rules)
+    starts = draw_openings(openings, pairs, rules_of(rules, ours, theirs), int(seeds[2]))
+    with progress_bar(f"Against {theirs.name}", games, progress, unit=" games") as bar:
         parts = [
-            play_pairs(players, starts[first : first + PAIRS_AT_ONCE], bar.update)
+            play_pairs((ours, theirs), starts[first : first + PAIRS_AT_ONCE], bar.update)
             for first in range(0, pairs, PAIRS_AT_ONCE)
         ]
     margins, moves = joined(parts)
-    return MatchResult(players[0].name, players[1].name, seed, starts, margins, tuple(moves))
+    return MatchResult(ours.name, theirs.name, seed, starts, margins, tuple(moves), ours._steps)
 
 
 LADDER = tuple(map(BuiltIn, ("random", "greedy", *(f"minimax:depth={n}" for n in (2, 4, 6, 8)))))
@@ -300,16 +303,9 @@ class Ladder(NamedTuple):
 
     def scores(self, agent: Agent, rules: Rules) -> dict[str, float]:
         """`ladder_score`, which is the mean, and a score such as `score_depth_4` for each rung."""
-        scores = {}
-        for rung in self.rungs:
-            match = play_match(
-                agent,
-                rung,
-                self.games,
-                self.seed,
-                rules=rules,
-                openings=self.opening_sowings,
-                progress=False,
-            )
-            scores[score_name(rung)] = match.score
+        play = functools.partial(play_match, rules=rules, openings=self.opening_sowings)
+        scores = {
+            score_name(rung): play(agent, rung, self.games, self.seed, progress=False).score
+            for rung in self.rungs
+        }
         return {"ladder_score": fmean(scores.values()), **scores}

@@ -20,14 +20,12 @@ from kalah_agents import (
     exploitability,
     feature_count,
     make_agent,
-    plot_learning_curves,
     plot_report_card,
     read_metrics,
 )
 from kalah_agents.measure import monitoring as spacing
 from kalah_agents.models.network import Network
 from kalah_agents.players.networks import SamplingAgent
-from kalah_agents.suites.suite import shipped_suites
 from kalah_env import Board, Rules
 from tests import reference
 
@@ -46,9 +44,9 @@ def margins_of(board):
     return reference.move_margins(board.cells, board.player, "empty")
 
 
-def test_the_tiny_suite_has_exact_margins_and_is_not_kept_out_of_training():
+def test_the_tiny_suite_has_exact_margins():
     suite = Suite.shipped(TINY)
-    assert (len(suite.test), len(suite.validation), shipped_suites(TINY)) == (180, 91, ())
+    assert (len(suite.test), len(suite.validation)) == (180, 91)
     for solved in (suite.test, suite.validation):
         wanted = [[-1000 if m is None else m for m in margins_of(b)] for b in solved.positions]
         assert solved.margins.tolist() == wanted
@@ -173,7 +171,6 @@ def test_a_network_is_asked_once_for_both_exploitabilities(encoding, tmp_path, m
         assert exploitability(policy).value == wanted[name]
     Grader(tmp_path, games=0).log(agent, 0)
     assert {name: read_metrics(tmp_path)[0][name] for name in wanted} == wanted
-    assert len(plot_learning_curves(tmp_path).axes) == 5
 
     def logits(positions, original=agent.logits):
         asked.extend(map(bytes, encode(positions, encoding)))

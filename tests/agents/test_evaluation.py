@@ -17,8 +17,9 @@ from kalah_agents import (
 )
 from kalah_agents.measure.comparison import compare
 from kalah_agents.measure.grades import Answers
+from kalah_agents.solver.shallow import ILLEGAL
 from kalah_agents.statistics import paired_score
-from kalah_agents.suites.suite import ILLEGAL, SolvedPositions
+from kalah_agents.suites.suite import SolvedPositions
 from kalah_cli.measure import compare as compare_command
 from kalah_env import Board, GameRecord, Positions, Rules
 from tests.reference import DATA, TRAP
@@ -134,10 +135,11 @@ def test_names_stay_text_in_notebooks():
     assert "<b>x" not in evaluate(agent, games=2, positions=5)._repr_html_()
 
 
-def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp_path):
-    for workers in (1, 2):
-        suite = make_suite(SMALL, positions=120, validation=30, openings=5, workers=workers)
-        suite.save(tmp_path / f"{workers}.json")
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(workers, tmp_path):
+    for name, count in (("1.json", 1), ("2.json", workers)):
+        suite = make_suite(SMALL, positions=120, validation=30, openings=5, workers=count)
+        suite.save(tmp_path / name)
     assert (tmp_path / "1.json").read_text() == (tmp_path / "2.json").read_text()
     card = evaluate("perfect", 0, rules=SMALL, suite=tmp_path / "1.json", exploitability=False)
     assert (card.overall.positions, card.overall.regret.value, card.mistakes) == (120, 0, ())
@@ -145,6 +147,14 @@ def test_a_suite_for_other_rules_is_repeatable_and_grades_perfect_as_perfect(tmp
     assert evaluate("random", 2, rules=Rules(4, 2)).overall is None
     with pytest.raises(ValueError, match="the suite is for"):
         evaluate("random", rules=Rules(), suite=suite)
+
+
+def test_a_figure_of_a_run_says_which_checkpoint_it_is_of():
+    agent = make_agent("greedy")
+    agent._steps = 12_000
+    for found in (play_match(agent, "random", 2), compare(agent, "random", positions=9)):
+        assert "greedy at step 12,000" in str(found)
+        assert "12000" in json.dumps(found.to_dict()["steps"])
 
 
 def test_suite_version_1_opens():

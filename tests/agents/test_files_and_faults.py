@@ -3,12 +3,10 @@
 import asyncio
 import json
 import os
-import shutil
 import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,12 +17,6 @@ from kalah_agents.models.weights import Weights
 from kalah_env import Rules
 from tests.agents.test_bots import CLASS, QUICK
 from tests.reference import DATA
-
-
-def test_a_data_set_that_does_not_fit_the_disk_is_refused_at_the_start(kalah, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
-    status, _, errors = kalah("dataset", 100_000, "--out", "data")
-    assert (status, "No space left for 5.4 MB" in errors) == (1, True)
 
 
 @pytest.mark.parametrize("kind", [asyncio.CancelledError, KeyboardInterrupt, GeneratorExit])

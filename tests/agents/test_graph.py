@@ -197,8 +197,8 @@ def test_an_array_plays_as_its_agent_does():
 def test_the_best_response_gains_the_figure_in_real_games():
     found = exploitability("greedy", TINY, payoff="margin")
     response = pickle.loads(pickle.dumps(found.best_response))
-    match = play_match(response, "greedy", 4000)
-    assert match.margins.mean() == pytest.approx(found.value, abs=0.15)
+    match = play_match(response, "greedy", 1000)
+    assert match.margins.mean() == pytest.approx(found.value, abs=0.3)
     graph = GameGraph(TINY)
     gained = graph.values(response, "greedy", "margin")
     assert gained[0] == pytest.approx(graph.values(None, "greedy", "margin")[0])

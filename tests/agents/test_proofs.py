@@ -50,9 +50,10 @@ def worst_margin(start, seat, seed):
     return worst(start.cells, start.player)
 
 
-def test_certify_equals_brute_force_for_hundreds_of_policies():
+@pytest.mark.parametrize("stride", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_certify_equals_brute_force_for_many_policies(stride):
     verdicts = []
-    for seed in range(200):
+    for seed in range(0, 200, stride):
         rules, policy = BOARDS[seed // 4 % len(BOARDS)], seeded_policy(seed)
         policy.deterministic = True
         start = Board(rules) if seed < 100 else reference.scattered_boards(rules, 1, seed)[0]
@@ -72,7 +73,7 @@ def test_certify_equals_brute_force_for_hundreds_of_policies():
                 assert cells[rules.pits] + cells[-1] == rules.total_seeds
                 assert worst <= (cells[rules.pits] - cells[-1]) * (1 - 2 * seat) < needed
     assert len(set(verdicts)) == 8
-    assert min(map(verdicts.count, set(verdicts))) > 20
+    assert min(map(verdicts.count, set(verdicts))) > 20 // stride - 2
 
 
 def test_a_strategy_with_any_losing_move_fails_the_checker(tmp_path):

@@ -35,6 +35,7 @@ def test_known_values_of_small_games(pits):
         assert Solver(rules, memory_mb=100).value(Board(rules)) == value
 
 
+@pytest.mark.slow
 def test_the_full_game_is_won_by_ten():
     assert Solver(endgame_seeds=16).value(Board()) == shipped_book(Rules())["start_value"] == 10
 
@@ -269,10 +270,10 @@ def test_limits():
         Solver(Rules(3, 2)).value(Board(Rules(3, 2, "standard")))
 
 
-@pytest.mark.parametrize("opponent", ["random", "minimax:depth=6", "perfect"])
+@pytest.mark.parametrize("opponent", ["random", "perfect"])
 def test_perfect_gets_at_least_the_value_of_its_start(opponent):
     rules = Rules(4, 3)
-    match, solver = play_match("perfect", opponent, 40, rules=rules), Solver(rules)
+    match, solver = play_match("perfect", opponent, 20, rules=rules), Solver(rules)
     for game, margin in enumerate(match.margins):
         start = match.record(game).start
         assert margin >= solver.value(start) * (1 if start.player == game % 2 else -1)

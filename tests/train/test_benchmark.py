@@ -85,7 +85,7 @@ def test_a_checksum_covers_the_budget_and_each_label(monkeypatch):
     edited = dataclasses.replace(
         task.suite, test=SolvedPositions(task.suite.test.positions, margins)
     )
-    monkeypatch.setattr(tasks, "shipped_suites", lambda _: (edited,))
+    monkeypatch.setattr(tasks, "suite_for", lambda *_: edited)
     assert dataclasses.replace(task).checksum != checksum
 
 

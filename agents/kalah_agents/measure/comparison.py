@@ -7,19 +7,14 @@ import numpy as np
 
 from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import rules_of
-from kalah_agents.measure.grades import Answers, Grade, examine
-from kalah_agents.reporting.tables import Table, Tabular, counted
-from kalah_agents.statistics import Estimate, paired_difference, shown
+from kalah_agents.measure.grades import MEASURES, Answers, Grade, cells, examine
+from kalah_agents.reporting.tables import Table, Tabular, at_step, counted
+from kalah_agents.statistics import Estimate, paired_difference
 from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
 from kalah_env import Board, Rules
-from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.checks import MAX_SEED, optional_number
 from kalah_env.files import PathLike
 
-_COLUMNS = {
-    "optimal_rate": ("optimal moves", ".1%"),
-    "regret": ("regret, seeds", ".2f"),
-    "blunder_rate": ("blunders", ".1%"),
-}
 _SHOWN = 3
 
 
@@ -43,6 +38,7 @@ class Comparison(Tabular):
 
     Attributes:
         agents: The two names.
+        steps: For each that is a run, the step of the checkpoint that was graded.
         rules: Of the positions.
         split: "test" or "validation".
         grades: Each agent's own.
@@ -54,6 +50,7 @@ class Comparison(Tabular):
     """
 
     agents: tuple[str, str]
+    steps: tuple[int | None, int | None]
     rules: Rules
     split: str
     grades: tuple[Grade, Grade]
@@ -63,21 +60,19 @@ class Comparison(Tabular):
 
     def sections(self) -> list[Table | str]:
         """The table, what it says of blunders in words, and the largest differences."""
-        rows = [
-            [name, *(shown(getattr(grade, key), spec) for key, (_, spec) in _COLUMNS.items())]
-            for name, grade in zip(self.agents, self.grades, strict=True)
-        ]
-        gaps = (shown(self.differences[key], f"+{spec}") for key, (_, spec) in _COLUMNS.items())
+        names = map(at_step, self.agents, self.steps)
+        rows = [[n, *cells(grade._asdict())] for n, grade in zip(names, self.grades, strict=True)]
+        rows.append(["paired difference", *cells(self.differences, "+")])
         title = (
             f"{self.grades[0].positions:,} {self.split} positions of {self.rules} [95% interval]"
         )
-        header = ["agent", *(column for column, _ in _COLUMNS.values())]
+        header = ["agent", *(column for column, _ in MEASURES.values())]
         verdict = "These positions do not settle which blunders less."
         gap = self.differences["blunder_rate"]
         if gap and not gap.low <= 0 <= gap.high:
             better = self.agents[0] if gap.value < 0 else self.agents[1]
             verdict = f"{better} blunders less, by more than chance would explain."
-        parts: list[Table | str] = [Table(title, header, [*rows, ["paired difference", *gaps]])]
+        parts: list[Table | str] = [Table(title, header, rows)]
         for word, found in (("better", self.better), ("worse", self.worse)):
             if found:
                 title = f"{self.agents[0]} is {word} in {counted(len(found), 'position')}, such as"
@@ -122,9 +117,9 @@ def compare(
     True
     """
     split = split_name(split)
-    count = None if positions is None else whole_number("positions", positions, 1, MAX_SEED)
+    count = optional_number("positions", positions, 1, MAX_SEED)
     suite, rules = suite_and_rules(suite, rules)
-    one, other = make_agent(first, seed), make_agent(second, seed)
+    one, other = make_agent(first, seed, rules), make_agent(second, seed, rules)
     rules = rules_of(rules, one, other)
     if (suite := suite_for(rules, suite)) is None:
         raise ValueError(f"no solved positions ship for {rules}; `kalah suite` makes some")
@@ -136,6 +131,7 @@ def compare(
     }
     return Comparison(
         agents=(one.name, other.name),
+        steps=(one._steps, other._steps),
         rules=rules,
         split=split,
         grades=(ours.grade(), theirs.grade()),
@@ -150,11 +146,7 @@ def _differences(first: Answers, second: Answers, sign: int) -> tuple[Difference
     ours, theirs = first.achieved, second.achieved
     gains = sign * (ours - theirs)
     order = np.lexsort((-gains, np.sign(ours) == np.sign(theirs)))
-    return tuple(
-        Difference(
-            first.solved.positions[i],
-            (int(first.actions[i]), int(second.actions[i])),
-            (int(ours[i]), int(theirs[i])),
-        )
-        for i in order[gains[order] > 0].tolist()
-    )
+    found = order[gains[order] > 0]
+    actions = zip(first.actions[found].tolist(), second.actions[found].tolist(), strict=True)
+    margins = zip(ours[found].tolist(), theirs[found].tolist(), strict=True)
+    return tuple(map(Difference, first.solved.positions[found], actions, margins))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +16,9 @@ from kalah_agents.players.agent import Agent, Doubles
 from kalah_agents.players.networks import ModelAgent, SamplingAgent
 from kalah_agents.players.tree_search import TreeSearch
 from kalah_agents.reporting.tables import plain
+from kalah_agents.solver.shallow import ILLEGAL, seeds_in_play
 from kalah_agents.statistics import Estimate, paired_difference, positive_mean, rate, shown
-from kalah_agents.suites.suite import ILLEGAL, STAGES, SolvedPositions
+from kalah_agents.suites.suite import STAGES, SolvedPositions, stage_of
 from kalah_env import Board, Positions
 from kalah_env.engine.batch import Bools, Ints
 from kalah_env.progress import progress_bar
@@ -31,6 +33,12 @@ _LEAST_MARGINS = {
 }
 _UNITS = {"outcome": "outcomes from -1 to 1", "margin": "net seeds still to be gained"}
 _VALUES_AT_ONCE = 1000
+MEASURES = {
+    "optimal_rate": ("optimal moves", ".1%"),
+    "regret": ("regret, seeds", ".2f"),
+    "blunder_rate": ("blunders", ".1%"),
+}
+"""Each measure's heading in a table, and its format."""
 
 
 class Grade(NamedTuple):
@@ -50,6 +58,11 @@ class Grade(NamedTuple):
     optimal_rate: Estimate | None
     regret: Estimate | None
     blunder_rate: Estimate | None
+
+
+def cells(measures: Mapping[str, Any], sign: str = "") -> list[str]:
+    """The estimates of the `MEASURES`, as a table shows them."""
+    return [shown(measures[name], sign + spec) for name, (_, spec) in MEASURES.items()]
 
 
 class Mistake(NamedTuple):
@@ -121,9 +134,7 @@ class Answers:
     def stages(self) -> NDArray[np.str_]:
         """Each position's stage, by how many thirds of the seeds are in the stores."""
         positions = self.solved.positions
-        stores = positions.observation[:, positions.rules.pits :: positions.rules.pits + 1]
-        banked = stores.sum(axis=1) / positions.rules.total_seeds
-        return np.asarray(np.array(STAGES)[np.digitize(banked, (1 / 3, 2 / 3))])
+        return np.array([stage_of(count, positions.rules) for count in seeds_in_play(positions)])
 
     @functools.cached_property
     def kinds(self) -> NDArray[np.str_]:
@@ -162,17 +173,10 @@ class Answers:
         """Those that change the result first, and among them the costliest."""
         best, achieved = self.best, self.achieved
         order = np.lexsort((achieved - best, np.sign(achieved) == np.sign(best)))
-        return tuple(
-            Mistake(
-                self.solved.positions[i],
-                int(self.actions[i]),
-                int(achieved[i]),
-                int(self.solved.margins[i].argmax()),
-                int(best[i]),
-            )
-            for i in order[:count].tolist()
-            if achieved[i] < best[i]
-        )
+        worst = order[(achieved < best)[order]][:count]
+        columns = self.actions, achieved, self.solved.margins.argmax(axis=1), best
+        moves = (column[worst].tolist() for column in columns)
+        return tuple(map(Mistake, self.solved.positions[worst], *moves))
 
 
 def examine(agent: Agent, solved: SolvedPositions, progress: bool = False) -> Answers:
@@ -195,7 +199,7 @@ def _kind(board: Board, is_best: Bools) -> str:
 
 # Chance alone gets this far about once in 30,000 tries, and a paper grades hundreds of runs.
 _STANDARD_ERRORS = 4.0
-_MEASURES = {"blunder_rate": ("blunder rate", ".1%"), "regret": ("regret", ".2f")}
+_LEAKS = {"blunder_rate": ("blunder rate", ".1%"), "regret": ("regret", ".2f")}
 
 
 def leak_warning(test: Answers, validation: Answers) -> str | None:
@@ -204,7 +208,7 @@ def leak_warning(test: Answers, validation: Answers) -> str | None:
     Both splits are drawn alike, so an agent that has seen neither does equally well on each. One
     that was fitted to both goes unnoticed.
     """
-    for measure, (words, spec) in _MEASURES.items():
+    for measure, (words, spec) in _LEAKS.items():
         ours, others = test.samples()[measure], validation.samples()[measure]
         if _lead(ours, others) > _STANDARD_ERRORS:
             return (

@@ -24,9 +24,8 @@ from kalah_agents.worst_case.exact import OPENING_SOWINGS, WorstCase
 from kalah_agents.worst_case.graph import GameGraph, is_small, size_of
 from kalah_agents.worst_case.policy import Policy, UnknownProbabilitiesError
 from kalah_env import Positions, Rules
-from kalah_env.checks import MAX_SEED, whole_number
+from kalah_env.checks import MAX_SEED, optional_number, whole_number
 from kalah_env.files import PathLike, write_atomically
-from kalah_env.progress import progress_bar
 
 Metrics = dict[str, float]
 
@@ -47,7 +46,7 @@ class Exploitabilities:
     """Exact exploitability at every so many gradings, or with None as often as time allows."""
 
     def __init__(self, rules: Rules, every: int | None) -> None:
-        every = checked_spacing(every)
+        every = optional_number("exploitability_every", every, 0, MAX_SEED)
         if every and not is_small(rules):
             GameGraph(rules)  # It says what fits, before any training is lost.
         if every is None and size_of(rules) <= _ALWAYS_MEASURED:
@@ -101,10 +100,6 @@ def _exploitabilities(graph: GameGraph, agent: Agent) -> Metrics:
     return {"exploitability": worst.gain(progress=False)[0], "sampled_exploitability": value}
 
 
-def checked_spacing(every: int | None) -> int | None:
-    return None if every is None else whole_number("exploitability_every", every, 0, MAX_SEED)
-
-
 class Validation:
     """The same positions and games each time, so that a curve shows the agent alone."""
 
@@ -139,9 +134,7 @@ def _quick_validation(rules: Rules) -> SolvedPositions | None:
     if not boards:
         return None
     solver = Solver(rules, memory_mb=64, endgame_seeds=table_seeds, progress=False)
-    with progress_bar("Solving", len(boards), iterable=boards, unit=" positions") as shown:
-        margins = [solver.action_values_batch([board]) for board in shown]
-    return SolvedPositions(Positions(boards), np.concatenate(margins))
+    return SolvedPositions(Positions(boards), solver.action_values_batch(boards))
 
 
 def write_metrics(folder: Path, rows: list[Metrics]) -> None:
@@ -193,7 +186,7 @@ class Grader:
         resume: bool = False,
         exploitability_every: int | None = None,
     ) -> None:
-        self._every = checked_spacing(exploitability_every)
+        self._every = optional_number("exploitability_every", exploitability_every, 0, MAX_SEED)
         self._folder, self._games = Path(out), games and 2 * pair_count(games)
         self._suite, self._rules = suite_and_rules(suite, rules)
         self._validation: Validation | None = None

@@ -16,16 +16,17 @@ from kalah_agents.matches import (
     rules_of,
 )
 from kalah_agents.measure.grades import (
+    MEASURES,
     Answers,
     Calibration,
     Grade,
     Mistake,
     calibration_of,
+    cells,
     examine,
 )
 from kalah_agents.models.model import VALUE_KINDS, ValueKind
 from kalah_agents.reporting.tables import Table, Tabular, at_step
-from kalah_agents.statistics import shown
 from kalah_agents.suites.sampling import MAX_POSITIONS
 from kalah_agents.suites.suite import Split, Suite, split_name, suite_and_rules, suite_for
 from kalah_agents.worst_case.certificate import HoldRate, hold_rate
@@ -33,7 +34,7 @@ from kalah_agents.worst_case.exploitability import Exploitability
 from kalah_agents.worst_case.exploitability import exploitability as exploitability_of
 from kalah_agents.worst_case.graph import is_small
 from kalah_env import Rules
-from kalah_env.checks import one_of, whole_number
+from kalah_env.checks import one_of, optional_number, whole_number
 from kalah_env.files import PathLike
 
 
@@ -94,8 +95,8 @@ class ReportCard(Tabular):
         else:
             kinds = {f"best move: {kind}": grade for kind, grade in self.by_kind.items()}
             groups = {"all": self.overall, **self.by_stage, **kinds, **self.by_closeness}
-            header = ("positions", "count", "optimal moves", "regret, seeds", "blunders")
-            rows = [_grade_row(name, grade) for name, grade in groups.items()]
+            header = "positions", "count", *(heading for heading, _ in MEASURES.values())
+            rows = [[name, each.positions, *cells(each._asdict())] for name, each in groups.items()]
             parts.append(
                 Table(f"Against perfect play, on the {self.split} set [95% interval]", header, rows)
             )
@@ -105,13 +106,13 @@ class ReportCard(Tabular):
             parts += self.exploitability.sections()
         parts += self.remarks
         if self.mistakes:
-            rows = list(map(_mistake_row, self.mistakes))
-            parts.append(Table("Worst mistakes", ("position", "played", "best"), rows))
+            worst = list(map(_mistake_row, self.mistakes))
+            parts.append(Table("Worst mistakes", ("position", "played", "best"), worst))
         if self.hold:
             parts += self.hold.sections()
         if self.ladder:
-            rows = [match.row() for match in self.ladder.values()]
-            parts.append(Table("The ladder", MATCH_COLUMNS, rows))
+            matches = [match.row() for match in self.ladder.values()]
+            parts.append(Table("The ladder", MATCH_COLUMNS, matches))
         return parts
 
 
@@ -163,7 +164,7 @@ def evaluate(
     rungs = [make_agent(spec, rules=rules) for spec in specs] if games and pair_count(games) else []
     solved, split = suite_for(rules, suite), split_name(split)
     whole_number("mistakes", mistakes, 0, MAX_POSITIONS)
-    count = None if positions is None else whole_number("positions", positions, 1, MAX_POSITIONS)
+    count = optional_number("positions", positions, 1, MAX_POSITIONS)
     value_kind = None if value is None else one_of("value", value, VALUE_KINDS)
     held = None
     if hold:  # First, as it refuses some agents.
@@ -202,15 +203,6 @@ def evaluate(
     return card
 
 
-def _grade_row(name: str, grade: Grade) -> tuple[object, ...]:
-    measures = shown(grade.optimal_rate, ".1%"), shown(grade.regret, ".2f")
-    return name, grade.positions, *measures, shown(grade.blunder_rate, ".1%")
-
-
 def _mistake_row(mistake: Mistake) -> tuple[object, ...]:
-    board, played, played_margin, best, best_margin = mistake
-    return (
-        board,
-        f"{board.letter(played)} {played_margin:+}",
-        f"{board.letter(best)} {best_margin:+}",
-    )
+    board, played, got, best, most = mistake
+    return board, f"{board.letter(played)} {got:+}", f"{board.letter(best)} {most:+}"

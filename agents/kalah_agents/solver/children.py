@@ -12,7 +12,7 @@ from kalah_agents.solver.endgame import Shares, table_index, table_layout
 from kalah_agents.solver.transpositions import bucket_of
 from kalah_env import Rules
 from kalah_env.engine.batch import Ints
-from kalah_env.engine.intrinsics import prefetch
+from kalah_env.engine.intrinsics import lowest_bit, prefetch
 from kalah_env.engine.jit import inline
 from kalah_env.engine.sowing import PackedRules, move, occupied, pick, seeds_in
 from kalah_env.rules import MAX_PITS
@@ -64,15 +64,6 @@ def _pit_scores(pits: int) -> Ints:
     return np.ravel(scores << 16 | np.where(may_capture, 8 * landing, _NO_CAPTURE))
 
 
-def _lowest_bit(typing_context: Any, bits: Any) -> Any:
-    """The index of the lowest set bit. There must be one."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], context.get_constant(types.boolean, True))
-
-    return types.int64(types.int64), generate
-
-
 def _reversed_bytes(typing_context: Any, word: Any) -> Any:
     """The eight bytes of `word` in the opposite order."""
 
@@ -82,7 +73,6 @@ def _reversed_bytes(typing_context: Any, word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
-lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
 reversed_bytes: Callable[[int], int] = intrinsic(_reversed_bytes)
 
 

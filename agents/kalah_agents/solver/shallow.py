@@ -6,7 +6,7 @@ It is the search of the `minimax` yardstick, and gives the exact searches their 
 import numpy as np
 
 from kalah_env import Board, Positions
-from kalah_env.engine.batch import OTHER, OWN, Ints
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Ints
 from kalah_env.engine.jit import inline, kernel
 from kalah_env.engine.sowing import PITS, PackedRules, Row, move, seeds_in
 from kalah_env.positions import count_look_ahead
@@ -103,6 +103,12 @@ def minimax_values(positions: Positions, depth: int) -> Ints:
     _score_moves(positions.rules.packed, positions.packed, depth, UNBOUNDED, swings)
     swings += positions.margin(positions.player)[:, None]
     return swings
+
+
+def seeds_in_play(positions: Positions) -> Ints:
+    """The seeds that are still in pits, shape (n,)."""
+    stores = positions.packed[OWN_STORE] + positions.packed[OTHER_STORE]
+    return np.asarray(positions.rules.total_seeds - stores)
 
 
 def first_guesses(board: Board) -> list[int]:

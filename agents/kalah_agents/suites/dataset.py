@@ -12,12 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_agents.jobs.folder import read_header
-from kalah_agents.models.encoding import games_of
-from kalah_agents.suites.suite import ILLEGAL
+from kalah_agents.solver.shallow import ILLEGAL
 from kalah_env import Positions, Rules
-from kalah_env.engine.batch import PLAYER, Bools
+from kalah_env.engine.batch import Bools
 from kalah_env.files import PathLike
-from kalah_env.positions import positions_of
 from kalah_env.usage import HoldsLabels
 
 DATASET_VERSION = 2
@@ -32,13 +30,6 @@ def array_forms(rules: Rules) -> dict[str, tuple[Any, tuple[int, ...]]]:
         "players": (np.int8, ()),
         "margins": (np.int16, (rules.pits,)),
     }
-
-
-def positions_from(rules: Rules, observations: NDArray[Any], players: NDArray[Any]) -> Positions:
-    """The positions that these rows of a data set stand for."""
-    games = games_of(np.ascontiguousarray(observations, np.float32), rules)
-    games[PLAYER] = players
-    return positions_of(rules, games)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +71,7 @@ class Dataset(HoldsLabels):
     @functools.cached_property
     def positions(self) -> Positions:
         """The positions, for agents and `encode`."""
-        return positions_from(self.rules, self.observations, self.players)
+        return Positions.from_observations(self.observations, self.rules, self.players)
 
     @property
     def action_mask(self) -> Bools:

@@ -6,15 +6,13 @@ or damaged is done again. The arrays are joined from the pieces only when all of
 
 import contextlib
 import copy
-import errno
 import io
-import itertools
 import math
 import shutil
 import tempfile
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -29,10 +27,9 @@ from kalah_agents.suites.dataset import (
     HEADER_KEYS,
     Dataset,
     array_forms,
-    positions_from,
 )
 from kalah_agents.suites.sampling import checked_most_in_play, positions_from_games, solve_positions
-from kalah_agents.suites.suite import STAGES, Suite, suite_for
+from kalah_agents.suites.suite import STAGES, Suite, stage_of, suite_for
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of, optional_number, optional_seed
 from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
@@ -50,15 +47,9 @@ _STREAM = 0xDA7A  # Keeps a data set's random numbers apart from those of a suit
 def stage_names(stages: str | Iterable[str]) -> list[str]:
     """A user's choice of stages, checked and in the order of a game."""
     given = stages.split(",") if isinstance(stages, str) else list(stages)
-    spellings = dict.fromkeys(("middle", "middlegame", "middle-game", "middle_game"), STAGES[1])
-    chosen = {one_of("stage", spellings.get(str(s).strip().lower(), s), STAGES) for s in given}
+    spelt = [STAGES[1] if str(s).strip().lower().startswith("middle") else s for s in given]
+    chosen = {one_of("stage", stage, STAGES) for stage in spelt}
     return [stage for stage in STAGES if stage in chosen]
-
-
-def seeds_in_play(rules: Rules, stages: Sequence[str], most_in_play: int) -> list[int]:
-    """The numbers of seeds in pits that fit. A stage is a third of the seeds going to stores."""
-    total = rules.total_seeds
-    return [n for n in range(1, most_in_play + 1) if STAGES[3 * (total - n) // total] in stages]
 
 
 class Round(NamedTuple):
@@ -89,10 +80,7 @@ class Sieve:
     def __init__(self, suites: Iterable[Suite]) -> None:
         self._seen = np.zeros(_SEEN_BITS // 64, np.int64)
         for suite in suites:
-            self.sift(suite.test.positions)
-            self.sift(suite.validation.positions)
-            if suite.drawn_openings:
-                self.sift(Positions(suite.drawn_openings))
+            self.sift(Positions(_boards_of(suite)))
 
     def sift(self, positions: Positions) -> Positions:
         """Those of `positions` that pass. None of them will pass again."""
@@ -165,34 +153,34 @@ def make_dataset(
         if count is None and not folder.stored:
             raise ValueError("say how many positions the data set is to have")
         own_suite = None if exclude is None else suite_for(rules, exclude)
+        most = checked_most_in_play(most_in_play, rules)
         given = {
             "rules": asdict(rules),
             "count": optional_number("count", count, 1, MAX_COUNT),
             "seed": optional_seed(seed),
             "stages": None if stages is None else stage_names(stages),
-            "most_in_play": None
-            if most_in_play is None
-            else checked_most_in_play(most_in_play, rules),
+            "most_in_play": None if most_in_play is None else most,
             "per_game": optional_number("per_game", per_game, 1, _MAX_PER_GAME),
             "exclude": own_suite and _fingerprint(own_suite),
         }
         job, pool = _Job(folder, rules, given, own_suite, progress), Workers(workers, ray)
         if "size" not in folder.header:
-            with folder.writing(job.check_room), pool:
+            with folder.writing(), pool:
                 job.draw(pool)
                 job.label(pool)
                 job.finish()
         data = Dataset.load(folder.path)
         if len(data) < folder.header["count"]:
             warnings.warn(f"the games gave only {len(data):,} such positions", stacklevel=2)
-        if out is None:  # The scratch folder goes.
-            data = copy.deepcopy(data)
-        return data
+        return data if out else copy.deepcopy(data)  # The scratch folder goes.
+
+
+def _boards_of(suite: Suite) -> list[Board]:
+    return [*suite.test.positions, *suite.validation.positions, *suite.drawn_openings]
 
 
 def _fingerprint(suite: Suite) -> str:
-    boards = itertools.chain(suite.test.positions, suite.validation.positions, suite.drawn_openings)
-    return f"suite {zlib.crc32(' '.join(map(str, boards)).encode()):08x}"
+    return f"suite {zlib.crc32(' '.join(map(str, _boards_of(suite))).encode()):08x}"
 
 
 class _Job:
@@ -215,7 +203,8 @@ class _Job:
         settings = folder.settle(given, defaults)
         if settings["exclude"] != "none" and not own_suite and "size" not in folder.header:
             raise ValueError(f"{folder.path} was begun with a suite to exclude; give it again")
-        in_play = seeds_in_play(rules, settings["stages"], settings["most_in_play"])
+        counts = range(1, settings["most_in_play"] + 1)
+        in_play = [count for count in counts if stage_of(count, rules) in settings["stages"]]
         if not in_play:
             raise ValueError(
                 f"no position of the stages {settings['stages']} has at most "
@@ -227,21 +216,12 @@ class _Job:
         self._count: int = settings["count"]
         self._first_round = Round(rules, settings["seed"], in_play, per_game, 0)
         self._per_task = _LOOKED_UP_PER_TASK if is_cheap else _SEARCHED_PER_TASK
-        self._suites = [
-            *filter(None, [None if rules == _TINY else Suite.shipped(rules), own_suite])
-        ]
+        self._suites = [None if rules == _TINY else Suite.shipped(rules), own_suite]
         self._ends = [0]  # How many positions there are after each round.
-
-    def check_room(self) -> None:
-        """Refuse a job whose pieces and arrays would not fit the disk together."""
-        forms, path = array_forms(self._rules), self._folder.path
-        size = self._count * sum(np.empty(shape, dtype).nbytes for dtype, shape in forms.values())
-        if not (path / _PIECES).exists() and 2 * size > shutil.disk_usage(path).free:
-            raise OSError(errno.ENOSPC, f"No space left for {2 * size / 1e6:,.1f} MB", str(path))
 
     def draw(self, pool: Workers) -> None:
         """Store the new positions of each round, until there are enough or the games run out."""
-        sieve, ends = Sieve(self._suites), self._ends
+        sieve, ends = Sieve(filter(None, self._suites)), self._ends
         while (stored := self._positions(len(ends) - 1)) is not None:
             ends.append(ends[-1] + len(sieve.sift(stored)))
 
@@ -301,8 +281,6 @@ class _Job:
         self._folder.header |= {"size": size, "checksums": checksums}
         self._folder.save()
         shutil.rmtree(path / _PIECES)
-        for unchecked in (*path.glob("*.unfinished"), *path.glob("*.jsonl")):  # Of version 1.
-            unchecked.unlink()
 
     def _parts(self, number: int) -> dict[str, slice]:
         """The rows of a round that are solved together, by the place of their margins."""
@@ -310,7 +288,9 @@ class _Job:
         return {f"{number}-{start}": slice(start, start + self._per_task) for start in starts}
 
     def _positions(self, number: int) -> Positions | None:
-        return positions_from(self._rules, **piece) if (piece := self._load(number)) else None
+        if not (piece := self._load(number)):
+            return None
+        return Positions.from_observations(piece["observations"], self._rules, piece["players"])
 
     def _save(self, place: int | str, **arrays: NDArray[Any]) -> None:
         forms, content = array_forms(self._rules), io.BytesIO()

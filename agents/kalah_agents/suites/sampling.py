@@ -8,8 +8,9 @@ import numpy as np
 
 from kalah_agents.jobs.workers import Workers
 from kalah_agents.players.agent import Agent, RandomAgent
-from kalah_agents.players.minimax import MinimaxAgent, minimax_values
+from kalah_agents.players.minimax import MinimaxAgent
 from kalah_agents.players.perfect import shared_solver
+from kalah_agents.solver.shallow import minimax_values, seeds_in_play
 from kalah_agents.solver.watch import watched
 from kalah_agents.suites.suite import SolvedPositions, Suite
 from kalah_env import Board, Positions, Rules
@@ -131,8 +132,7 @@ def positions_from_games(
     is_wanted = np.isin(np.arange(rules.total_seeds + 1), list(wanted_in_play))
     found, sources = [positions.packed[:, :0]], [games[:0]]
     for sowing in itertools.count():
-        stores = positions.packed[[OWN_STORE, OTHER_STORE]]
-        in_play = rules.total_seeds - stores.sum(axis=0)
+        stores, in_play = positions.packed[[OWN_STORE, OTHER_STORE]], seeds_in_play(positions)
         undecided = 2 * stores.max(axis=0) <= rules.total_seeds
         if sowing >= _SKIPPED_SOWINGS:
             kept = undecided & is_wanted[in_play] & (positions.action_mask.sum(axis=1) > 1)

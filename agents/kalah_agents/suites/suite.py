@@ -11,17 +11,16 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from kalah_agents.models.encoding import games_of
-from kalah_agents.models.model import as_floats
+from kalah_agents.solver.shallow import ILLEGAL, seeds_in_play
+from kalah_agents.solver.solver import Solver
 from kalah_env import Board, Positions, Rules
 from kalah_env.checks import one_of
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, Bools, Ints
+from kalah_env.engine.batch import OTHER, OWN, Bools, Ints
 from kalah_env.files import PathLike, check_version, read_json, write_atomically
 from kalah_env.positions import live_positions
 from kalah_env.usage import HoldsLabels
 
 SUITE_VERSION = 1
-ILLEGAL = -1000
 STAGES = ("opening", "middle game", "endgame")
 Split = Literal["test", "validation"]
 _CHECKED_POSITIONS, _CHECKED_SEEDS = 40, 24
@@ -33,7 +32,6 @@ _SHIPPED = {
     Rules(6, 6): "suite-6x6.json",
     Rules(3, 2): "suite-3x2.json",
 }
-_TINY = Rules(3, 2)  # Its suite holds nearly all that games meet, so training cannot do without.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +85,7 @@ class Suite:
         return self.test if split_name(name) == "test" else self.validation
 
     def contains(self, positions: Positions | Iterable[Board] | Any) -> Bools:
-        """A bool for each position: whether either split holds it. Keep those out of training.
+        """A bool for each position: whether either split holds it. Learn no labels of those.
 
         Only the two rows of pits count, as the mover sees them: neither the stores nor the seat
         change which moves are best.
@@ -96,21 +94,15 @@ class Suite:
             positions: `Positions`, boards, or observations of shape `[n, 2 * pits + 2]`.
         """
         if hasattr(positions, "shape"):
-            games = games_of(as_floats(positions), self.rules)
-        elif not isinstance(positions, Positions) and not (positions := list(positions)):
-            return np.zeros(0, np.bool_)
-        else:
-            given = positions if isinstance(positions, Positions) else Positions(positions)
-            if given.rules != self.rules:
-                raise ValueError(f"the suite is for {self.rules}, not {given.rules}")
-            games = given.packed
-        keys, held = _keys(games), self._sorted_keys
-        return np.asarray(held[np.searchsorted(held, keys) % held.size] == keys)
-
-    @functools.cached_property
-    def _sorted_keys(self) -> Any:
-        parts = self.test.positions.packed, self.validation.positions.packed
-        return np.sort(_keys(np.concatenate(parts, axis=1)))
+            positions = Positions.from_observations(positions, self.rules)
+        elif not isinstance(positions, Positions):
+            if not (boards := list(positions)):
+                return np.zeros(0, np.bool_)
+            positions = Positions(boards)
+        if positions.rules != self.rules:
+            raise ValueError(f"the suite is for {self.rules}, not {positions.rules}")
+        held = np.hstack([self.test.positions.packed, self.validation.positions.packed])
+        return np.isin(_keys(positions.packed), _keys(held))
 
     def save(self, path: PathLike) -> None:
         """Write it as JSON."""
@@ -141,9 +133,8 @@ class Suite:
 
 def suite_for(rules: Rules, suite: Suite | PathLike | None) -> Suite | None:
     """The given suite, checked against `rules`; without one, the shipped suite if it fits."""
-    if suite is None:
+    if (suite := suite_and_rules(suite, rules)[0]) is None:
         return _shipped(rules) if rules in _SHIPPED else None
-    suite = suite if isinstance(suite, Suite) else Suite.load(suite)
     if suite.rules != rules:
         raise ValueError(f"the suite is for {suite.rules}, not {rules}")
     return suite
@@ -159,14 +150,14 @@ def suite_and_rules(
     return suite, rules or suite.rules
 
 
+def stage_of(in_play: int, rules: Rules) -> str:
+    """The stage with this many seeds in pits. Each is a third of the seeds going to the stores."""
+    return STAGES[3 * (rules.total_seeds - in_play) // rules.total_seeds]
+
+
 def split_name(name: str) -> Split:
     """Check that `name` is "test" or "validation"."""
     return cast(Split, one_of("split", name, ("test", "validation")))
-
-
-def shipped_suites(rules: Rules) -> tuple[Suite, ...]:
-    """The suites whose positions must be kept out of training under `rules`."""
-    return (_shipped(rules),) if rules in _SHIPPED and rules != _TINY else ()
 
 
 @functools.cache
@@ -188,10 +179,8 @@ def _read(path: PathLike) -> Suite:
 
 def _check_labels(suite: Suite, path: PathLike) -> None:
     """Solve the latest few positions again, which shows if the file's rules were edited."""
-    from kalah_agents.solver.solver import Solver  # Importing it compiles the search.
-
     rules, test = suite.rules, suite.test
-    in_play = rules.total_seeds - test.positions.packed[[OWN_STORE, OTHER_STORE]].sum(axis=0)
+    in_play = seeds_in_play(test.positions)
     latest = np.argsort(in_play, kind="stable")[:_CHECKED_POSITIONS]
     latest = latest[in_play[latest] <= _CHECKED_SEEDS]
     solver = Solver(rules, memory_mb=16, endgame_seeds=10, progress=False)

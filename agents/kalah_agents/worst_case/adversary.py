@@ -17,10 +17,9 @@ from kalah_agents.players.agent import Agent, Doubles
 from kalah_agents.solver import endgame
 from kalah_agents.solver.endgame import SOLVER, Shares, table_index
 from kalah_agents.solver.prover import learnt_tables
-from kalah_agents.solver.shallow import minimax_values
+from kalah_agents.solver.shallow import minimax_values, seeds_in_play
 from kalah_agents.worst_case.listing import Advance
 from kalah_agents.worst_case.policy import chances_of
-from kalah_agents.worst_case.walk import seeds_in_play
 from kalah_env import Positions, Rules
 from kalah_env.engine.batch import OTHER, OWN, PLAYER, Bools, Ints
 from kalah_env.engine.chance import mix

@@ -10,12 +10,12 @@ from kalah_agents.loading.spec import AgentLike, make_agent
 from kalah_agents.matches import rules_of
 from kalah_agents.players.agent import Agent, blamed_on
 from kalah_agents.reporting.tables import Table, Tabular
-from kalah_agents.solver.shallow import minimax_values
+from kalah_agents.solver.shallow import minimax_values, seeds_in_play
 from kalah_agents.statistics import Estimate, rate
 from kalah_agents.suites.suite import SolvedPositions, Suite, split_name, suite_and_rules, suite_for
 from kalah_agents.worst_case.policy import refuse_memory
 from kalah_agents.worst_case.strategy import LEAST_MARGIN, Strategy
-from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, seeds_in_play, walk
+from kalah_agents.worst_case.walk import BYTES_PER_POSITION, Walk, only, walk
 from kalah_env import Board, GameRecord, Positions, Rules
 from kalah_env.board import checked_board
 from kalah_env.checks import one_of, whole_number
@@ -26,8 +26,6 @@ from kalah_env.rules import SIDES, seat_number, seated
 
 MAX_BUDGET = 50_000_000
 
-_PROBES = 64
-_CHANGED_ITS_ANSWER = "is random, as it gave two answers to one position"
 _CLAIMS = {"win": "wins", "draw": "at least draws"}
 MAX_STARTS = 10_000
 _MOST_BANKED = 1 / 4
@@ -139,7 +137,7 @@ def certify(
     >>> proof.holds, proof.record.final.status()
     (False, 'North wins 8–4')
     """
-    player, seat = make_agent(agent), seat_number(seat)
+    player, seat = make_agent(agent, rules=rules), seat_number(seat)
     aim = one_of("goal", goal, LEAST_MARGIN)
     room = (whole_number("memory_mb", memory_mb, 1, 1 << 20) << 20) // BYTES_PER_POSITION
     budget = min(whole_number("budget", budget, 1, MAX_BUDGET), room)
@@ -147,8 +145,6 @@ def certify(
     refuse_memory(player)
     if player._admits_chance:
         raise _refusal(player, "is random or has a clock")
-    if not (player.deterministic or _repeats_itself(player, start)):
-        raise _refusal(player, _CHANGED_ITS_ANSWER)
     for is_alone in (False, True):
         policy = partial(_moves, player, is_alone)
         with progress_bar("Proving", None, progress, unit=" positions", unit_scale=True) as bar:
@@ -170,7 +166,7 @@ def certify(
                 _answers=found.answers if found.holds else [],
             )
         del found  # Two walks must not be in memory at once.
-    raise _refusal(player, _CHANGED_ITS_ANSWER)
+    raise _refusal(player, "is random, as it gave two answers to one position")
 
 
 def start_for(agent: Agent, start: Board | None, rules: Rules | None) -> Board:
@@ -178,16 +174,6 @@ def start_for(agent: Agent, start: Board | None, rules: Rules | None) -> Board:
     start = Board(rules_of(rules, agent)) if start is None else start
     rules_of(checked_board(start, rules, live=True).rules, agent)
     return start
-
-
-def _repeats_itself(agent: Agent, start: Board) -> bool:
-    """A quick test that spares a long walk: it is asked some positions twice."""
-    rng, board, asked = np.random.default_rng(0), start, []
-    for _ in range(_PROBES):
-        asked.append((board, _act(agent, board)))
-        board = board.play(int(rng.choice(board.legal_actions)))
-        board = start if board.is_over else board
-    return all(_act(agent, board) == action for board, action in reversed(asked))
 
 
 def _refusal(agent: Agent, reason: str) -> ValueError:
@@ -308,21 +294,18 @@ def hold_rate(
         budget: The positions that each proof may keep.
         progress: Whether to show a bar once it takes long.
     """
-    player = make_agent(agent)
     suite, rules = suite_and_rules(suite, rules)
+    player = make_agent(agent, rules=rules)
     rules = rules_of(rules, player)
     if (solved := suite_for(rules, suite)) is None:
         raise ValueError(f"the hold rate needs a suite for {rules}; `kalah suite` makes one")
     part = split_name(split)
     chosen = early_starts(getattr(solved, part), whole_number("starts", starts, 1, MAX_STARTS))
     verdicts: dict[str, list[bool | None]] = {kind: [] for kind in chosen}
-    with progress_bar("Holding", sum(map(len, chosen.values())), progress, unit=" starts") as bar:
-        for kind, boards in chosen.items():
-            for board in boards:
-                goal = _GOALS[kind]
-                proof = certify(player, board.player, goal, board, budget=budget, progress=progress)
-                verdicts[kind].append(proof.holds)
-                bar.update()
+    cases = [(kind, board) for kind, boards in chosen.items() for board in boards]
+    for kind, board in progress_bar("Holding", None, progress, iterable=cases, unit=" starts"):
+        proof = certify(player, board.player, _GOALS[kind], board, budget=budget, progress=progress)
+        verdicts[kind].append(proof.holds)
     won, drawn = (Held(*map(verdicts[kind].count, (True, False, None))) for kind in _GOALS)
     return HoldRate(agent=player.name, split=part, won=won, drawn=drawn)
 

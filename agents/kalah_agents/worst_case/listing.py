@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_env import Board, Positions, Rules
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints, write
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, move, row_total, seeds_in
+from kalah_env.engine.sowing import PackedRules, move, seeds_in
 from kalah_env.positions import positions_of
 
 Indices = NDArray[np.int32]
@@ -25,6 +25,9 @@ Advance = Callable[[int], object]
 MAX_ARRANGEMENTS = 2_000_000
 MAX_SLOTS = 50_000_000
 _AT_ONCE = 1 << 15
+# Weights of a seed in each pit of both rows. Every move raises the sum, as it fills a store or else
+# takes seeds nearer to one.
+_PROGRESS = np.tile(np.arange(8, dtype=np.int32), 2) - (1 << 11)
 
 
 class TooLargeError(ValueError):
@@ -46,6 +49,7 @@ class Listing(NamedTuple):
 
     rules: Rules
     rows: Ints  # (m, 2): the mover's row and the other.
+    banked: Ints  # (m,): the seeds in both stores.
     table: Indices  # Finds an arrangement by its hash.
     blocks: Ints  # (m + 1,): the first slot of each arrangement.
     least_store: int  # South's store in the first two slots of a block.
@@ -61,9 +65,11 @@ class Listing(NamedTuple):
         return int(np.searchsorted(self.arrangement, np.int32(len(self.rows) - 1)))
 
     def positions(self, indices: Ints) -> Positions:
-        games = np.empty((5, indices.size), np.int64)
-        held = self.rows, self.arrangement, self.south_store, self.player
-        _unpack(self.rules.total_seeds, *held, indices, games)
+        games, place = np.empty((5, indices.size), np.int64), self.arrangement[indices]
+        games[[OWN, OTHER]], games[PLAYER] = self.rows.take(place, axis=0).T, self.player[indices]
+        south, banked = self.south_store[indices], self.banked[place]
+        games[OWN_STORE] = np.where(games[PLAYER], banked - south, south)
+        games[OTHER_STORE] = banked - games[OWN_STORE]
         return positions_of(self.rules, games)
 
     def find(self, positions: Positions) -> Ints:
@@ -87,8 +93,8 @@ def list_positions(starts: Positions, advance: Advance) -> Listing:
     rows, children = _arrangements(starts, advance)
     table = _table_of(rows, len(rows), len(rows))
     least_south, least_north = (int(store.min()) for store in _stores(starts))
-    in_play = rows.view(np.uint8).sum(axis=1, dtype=np.int64)
-    sizes = 2 * (rules.total_seeds - in_play - least_south - least_north + 1)
+    banked = rules.total_seeds - rows.view(np.uint8).sum(axis=1, dtype=np.int64)
+    sizes = 2 * (banked - least_south - least_north + 1)
     blocks = np.append(0, sizes.cumsum())
     if blocks[-1] > MAX_SLOTS:
         raise TooLargeError(rules)
@@ -101,7 +107,7 @@ def list_positions(starts: Positions, advance: Advance) -> Listing:
     arrangement, successors = np.empty(count, np.int32), np.full((count, rules.pits), -1, np.int32)
     held = arrangement, np.empty(count, np.uint8), np.empty(count, np.uint8), successors
     _link(rules.packed, rows, children, blocks, least_south, numbers, *held)
-    return Listing(rules, rows, table, blocks, least_south, numbers, *held)
+    return Listing(rules, rows, banked, table, blocks, least_south, numbers, *held)
 
 
 def _arrangements(starts: Positions, advance: Advance) -> tuple[Ints, Indices]:
@@ -122,8 +128,7 @@ def _arrangements(starts: Positions, advance: Advance) -> tuple[Ints, Indices]:
         advance(stop - done)
         done = stop
 
-    progress = np.empty(count, np.int32)
-    _measure_progress(rows, progress)
+    progress = np.einsum("ij,j", rows[:count].view(np.uint8), _PROGRESS)
     order, places = progress.argsort(kind="stable"), np.empty(count, np.int32)
     places[order] = np.arange(count)
     return rows.take(order, axis=0), places[children.take(order, axis=0)]
@@ -195,16 +200,6 @@ def _expand(
     return count
 
 
-@kernel
-def _measure_progress(rows: Ints, progress: Indices) -> None:
-    """A number that every move raises, as it fills a store or else takes seeds nearer to one."""
-    for index in range(progress.size):
-        own, other, travelled = rows[index, 0], rows[index, 1], 0
-        for pit in range(8):
-            travelled += pit * (seeds_in(own, pit) + seeds_in(other, pit))
-        progress[index] = (255 - row_total(own) - row_total(other)) << 11 | travelled
-
-
 @inline
 def _shifts(rules: PackedRules, rows: Ints, index: int, pit: int) -> tuple[int, int]:
     """How far a move shifts a position within a block, if South makes it and if North does."""
@@ -252,23 +247,3 @@ def _link(
                 for game in range(first, stop):
                     offset = 2 * (south_store[game] - least_store) + player[game]
                     successors[game, pit] = numbers[block + offset + shifts[player[game]]]
-
-
-@kernel
-def _unpack(
-    total: int,
-    rows: Ints,
-    arrangement: Indices,
-    south_store: Counts,
-    player: Counts,
-    indices: Ints,
-    games: Ints,
-) -> None:
-    for game, index in enumerate(indices):
-        own, other = rows[arrangement[index], 0], rows[arrangement[index], 1]
-        south, mover = south_store[index], player[index]
-        north = total - row_total(own) - row_total(other) - south
-        if mover:
-            write(games, game, (own, other, north, south, mover))
-        else:
-            write(games, game, (own, other, south, north, mover))

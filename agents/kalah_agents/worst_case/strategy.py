@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from kalah_env import Board, Rules
@@ -50,28 +50,25 @@ class Strategy:
         Raises:
             ValueError: A move is missing or illegal, or some line misses the goal.
         """
-        with progress_bar("Checking", None, progress, unit=" positions", unit_scale=True) as bar:
-            return self._follow_every_line(bar.update)
-
-    def _follow_every_line(self, advance: Callable[[], object]) -> int:
         total, needed = self.start.rules.total_seeds, LEAST_MARGIN[self.goal]
         checked: set[Board] = set()
         waiting = [self.start]
-        while waiting:
-            board = waiting.pop()
-            banked, lost = board.scores[self.seat], board.scores[1 - self.seat]
-            if banked - (total - banked) >= needed or board in checked:  # A store never shrinks.
-                continue
-            if (total - lost) - lost < needed:
-                raise ValueError(f"the strategy reaches {board}, where it cannot {self.goal}")
-            checked.add(board)
-            advance()
-            if board.player != self.seat:
-                waiting.extend(map(board.play, board.legal_actions))
-            elif str(board) in self.moves:
-                waiting.append(board.play(self.moves[str(board)]))
-            else:
-                raise ValueError(f"the strategy has no move for {board}")
+        with progress_bar("Checking", None, progress, unit=" positions", unit_scale=True) as bar:
+            while waiting:
+                board = waiting.pop()
+                banked, lost = board.scores[self.seat], board.scores[1 - self.seat]
+                if banked - (total - banked) >= needed or board in checked:  # Stores never shrink.
+                    continue
+                if (total - lost) - lost < needed:
+                    raise ValueError(f"the strategy reaches {board}, where it cannot {self.goal}")
+                checked.add(board)
+                bar.update()
+                if board.player != self.seat:
+                    waiting.extend(map(board.play, board.legal_actions))
+                elif str(board) in self.moves:
+                    waiting.append(board.play(self.moves[str(board)]))
+                else:
+                    raise ValueError(f"the strategy has no move for {board}")
         return len(checked)
 
     def save(self, path: PathLike) -> None:

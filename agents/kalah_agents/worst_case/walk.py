@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from kalah_agents.solver.shallow import minimax_values
+from kalah_agents.solver.shallow import minimax_values, seeds_in_play
 from kalah_agents.worst_case.listing import Advance
 from kalah_env import Board, Positions
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints
+from kalah_env.engine.batch import OTHER, OWN, OWN_STORE, PLAYER, Bools, Ints
 from kalah_env.positions import positions_of
 
 BYTES_PER_POSITION = 250
@@ -107,12 +107,6 @@ def walk(
 def only(actions: Ints, positions: Positions) -> Bools:
     """The `Moves` that allow nothing but `actions`."""
     return np.asarray(actions[:, None] == np.arange(positions.rules.pits))
-
-
-def seeds_in_play(positions: Positions) -> Ints:
-    """The seeds that are still in pits, shape (n,)."""
-    stores = positions.packed[OWN_STORE] + positions.packed[OTHER_STORE]
-    return np.asarray(positions.rules.total_seeds - stores)
 
 
 def _margin_range(positions: Positions, seat: int) -> tuple[Ints, Ints]:

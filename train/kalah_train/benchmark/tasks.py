@@ -11,7 +11,7 @@ from kalah_agents.jobs.origin import digest
 from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_agents.matches import SCORED_RUNGS, pair_count
 from kalah_agents.players.puct import MAX_SIMULATIONS, SearchSettings
-from kalah_agents.suites.suite import Suite, shipped_suites, suite_for
+from kalah_agents.suites.suite import Suite, suite_for
 from kalah_agents.worst_case.graph import Payoff
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, whole_number
@@ -80,13 +80,12 @@ class Task:
     @property
     def suite(self) -> Suite:
         """Its validation and test positions."""
-        own = self.own_suite and suite_for(self.rules, self.own_suite)
-        if not (suites := (own,) if own else shipped_suites(self.rules)):
+        if (suite := suite_for(self.rules, self.own_suite)) is None:
             raise ValueError(
                 f"no solved positions ship for {self.rules}; make some with make_suite, and give "
                 "them to the task as own_suite"
             )
-        return suites[0]
+        return suite
 
     @property
     def version(self) -> int:
