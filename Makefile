@@ -59,6 +59,7 @@ serve-docs: $(VENV)/.docs
 baselines: $(VENV)/.core
 	$(BIN)/python scripts/tune.py runs/tuning
 	$(BIN)/python scripts/baselines.py runs/baselines
+	$(BIN)/python scripts/leaderboard.py
 
 speed: $(VENV)/.bench
 	$(BIN)/kalah speed
