@@ -10,7 +10,7 @@ from cyclopts import Parameter
 import kalah_train
 from kalah_cli import options
 from kalah_cli.options import Result
-from kalah_train.trainers import trainer_class
+from kalah_train.runs.config import trainer_class
 
 
 def sweep(

@@ -15,8 +15,8 @@ from cyclopts import App, Parameter
 from kalah_agents.loading.spec import path_spec
 from kalah_agents.models.weights import LAST_WEIGHTS_FILE
 from kalah_cli import options
-from kalah_train import trainers
-from kalah_train.runs.config import RunConfig, item_kind, kind_of
+from kalah_train.algorithms.configs import CONFIGS
+from kalah_train.runs.config import RunConfig, item_kind, kind_of, trainer_class
 
 _SUMMARIES = {
     "selfplay": "PPO over both seats, with no teacher.",
@@ -42,7 +42,7 @@ train = App(
 
 def training_command(trainer: str) -> Callable[..., int]:
     """A command with one flag per setting. A flag left out is None, and overrides nothing."""
-    kind = trainers.CONFIGS.get(trainer) or trainers.trainer_class(trainer).Config
+    kind = CONFIGS.get(trainer) or trainer_class(trainer).Config
 
     def command(
         *,
@@ -55,9 +55,11 @@ def training_command(trainer: str) -> Callable[..., int]:
         ray: options.Ray = None,
         **flags: Any,
     ) -> int:
+        from kalah_train.runs import loop  # This loads torch.
+
         given = {name: value for name, value in flags.items() if value is not None}
         settings = kind.overlay(kind.read(config) if config else {}, given)
-        run = trainers.train(
+        run = loop.train(
             trainer,
             out,
             resume=resume,
@@ -67,21 +69,14 @@ def training_command(trainer: str) -> Callable[..., int]:
             exploitability_every=exploitability_every,
             **settings,
         )
-        last = run.metrics[-1]
         how = "Interrupted after" if run.interrupted else "Trained for"
         print(f"{how} {run.steps:,} steps in {run.seconds:.0f} s.")
-        print(
-            f"Validation at {last['steps']:,} steps: ladder score {last['ladder_score']:.2f}",
-            end="",
-        )
-        print(f", blunder rate {last['blunder_rate']:.1%}" if "blunder_rate" in last else "")
-        if "exploitability" in last:
-            print(f"Exploitability: {last['exploitability']:.3f}")
+        print(f"Last validation: {loop.summary_of(run.metrics[-1])}")
         if run.interrupted:
             print("To go on, repeat the command with --resume.")
         else:
             print(f"Learning curves: {out / 'curve.png'}")
-        consent = "" if trainer in trainers.CONFIGS else " --allow-pickle"
+        consent = "" if trainer in CONFIGS else " --allow-pickle"
         print(f"Report card: kalah eval {_quoted(path_spec(out))}{consent}")
         print(f"The folder plays its best policy; {out / LAST_WEIGHTS_FILE} is its last.")
         return 130 if run.interrupted else 0

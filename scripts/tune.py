@@ -17,7 +17,7 @@ from pathlib import Path
 
 from kalah_env.files import write_atomically
 from kalah_train import RunConfig, run_benchmark
-from kalah_train.trainers import trainer_class
+from kalah_train.runs.config import trainer_class
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "examples"))

@@ -16,7 +16,7 @@ from kalah_agents.reporting.plots import Intervals, label
 from kalah_agents.reporting.tables import Table
 from kalah_agents.statistics import surely_differ
 from kalah_train import TASKS, BenchmarkResult, SweepSummary, load_baselines
-from kalah_train.runs.meter import Meter
+from kalah_train.runs.trainer import Meter
 
 pytestmark = pytest.mark.usefixtures("brief")
 QUICK = {"games": 2, "positions": 0, "workers": 1}

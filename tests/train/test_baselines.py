@@ -10,8 +10,8 @@ from kalah_agents import make_agent
 from kalah_train import TASKS, BenchmarkResult, OverallResult, load_baselines, load_benchmark
 from kalah_train.benchmark.baselines import SHIPPED, tuned_settings
 from kalah_train.benchmark.grading import grades
+from kalah_train.runs.config import trainer_class
 from kalah_train.study.runner import code_of
-from kalah_train.trainers import trainer_class
 from tests.reference import ROOT
 
 SMALL, SECOND = "kalah-4x3-v2", list(TASKS)

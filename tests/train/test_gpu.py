@@ -12,7 +12,7 @@ import torch
 
 from kalah_env import BatchEnv, Rules, TorchBatchEnv
 from kalah_train import train
-from kalah_train.trainers import trainer_class
+from kalah_train.runs.config import trainer_class
 from tests.reference import ROOT
 
 DEVICES = [pytest.param("cuda", marks=pytest.mark.gpu), pytest.param("cpu", marks=pytest.mark.slow)]

@@ -146,7 +146,7 @@ def test_a_spoiled_policy_is_named_and_the_last_checkpoint_stays(tmp_path):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"saved": ()}, "saves nothing"),
+        ({"saved": ()}, "saved must be a tuple"),
         ({"saved": ("config",)}, r"cannot hold state_dict\(\)\['config'\], a DriftConfig"),
         ({"policy": lambda self: lambda board: 0}, "cannot store a function"),
         ({"policy": lambda self: torch.nn.Linear(8, 2)}, r"gave shape \(200, 2\), not \(200, 3\)"),

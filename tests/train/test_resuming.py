@@ -197,14 +197,14 @@ def test_every_stored_run_plays_and_plots(stored):
 @pytest.mark.parametrize(
     ("members", "message"),
     [
-        ({"saved": "counts"}, r'a tuple of names: \("counts",\)'),
-        ({"saved": ("counts",)}, "names 'counts', which __init__ does not set"),
+        ({"saved": "counts"}, "must be a tuple that names"),
+        ({"saved": ("counts",)}, r"which __init__ sets, not \('counts',\)"),
         ({"iterate": lambda *_: (0, {})}, "keeps returning 0 steps"),
         ({"Config": type("Bare", (RunConfig,), {"__annotations__": {"w": int}})}, "decorate Bare"),
     ],
 )
 def test_slips_in_a_trainer_get_a_message(members, message, tmp_path, monkeypatch):
-    monkeypatch.setattr("kalah_train.runs.loop._IDLE_ITERATIONS", 100)
+    monkeypatch.setattr("kalah_train.runs.loop._IDLE_SECONDS", 0)
     with pytest.raises((ValueError, TypeError), match=message):
         train(type("Faulty", (Drift,), members), tmp_path, steps=10, **SMALL)
 
@@ -242,20 +242,34 @@ def test_a_gpus_generator_is_seeded_and_put_back(monkeypatch):
     assert states == {"cuda:0": "the caller's"}
 
 
-@pytest.mark.parametrize("works", [False, True], ids=["old driver", "good driver"])
-def test_a_run_on_the_cpu_never_starts_cuda(works, tmp_path, monkeypatch):
+def pretend_a_card(monkeypatch, fault=None):
+    """Torch lists a card. Its first computation works, or fails with `fault`."""
+
+    real_ones = torch.ones
+
+    def ones(*shape, device=None, **options):
+        if fault and str(device) == "cuda":
+            raise RuntimeError(fault)
+        return real_ones(*shape, **options)
+
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: works)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: fault != "old driver")
+    monkeypatch.setattr("torch.ones", ones)
+
+
+@pytest.mark.parametrize("fault", [None, "old driver", "no kernel image"])
+def test_auto_takes_a_card_that_works_and_the_cpu_never_starts_cuda(fault, tmp_path, monkeypatch):
+    pretend_a_card(monkeypatch, fault)
     for start in ("torch.cuda._lazy_init", "torch.cuda.random._lazy_init"):
         monkeypatch.setattr(start, lambda: pytest.fail("it started CUDA"))
     assert train(Drift, tmp_path, steps=10, device="cpu", **SMALL).steps == 10
-    assert Drift(Drift.Config()).device.type == ("cuda" if works else "cpu")
+    assert Drift(Drift.Config()).device.type == ("cpu" if fault else "cuda")
     for kind in (PPO, AlphaZero, TDTrainer):
         trainer = object.__new__(kind)
         trainer.config = kind.Config()
         assert trainer.device.type == "cpu"
-    if not works:
-        with pytest.raises(ValueError, match="none that works"):
+    if fault:
+        with pytest.raises(ValueError, match=f"choose cpu or auto: {fault}"):
             _ = Drift(Drift.Config(device="cuda")).device
 
 

@@ -189,9 +189,8 @@ def test_flags_win_over_a_config_file_saved_on_windows(kalah):
         ({"width": "wide"}, "width must be a whole number"),
         ({"architecture": "transformer"}, "plain, gated"),
         ({"device": "tpu"}, "auto, cpu, cuda"),
-        ({"device": "CUDA:99"}, "device is cuda:99, but torch finds"),
+        ({"device": "CUDA:99"}, "torch cannot use cuda:99"),
         ({"ray": "local"}, "shares out no work"),
-        ({"games": 65_536, "rollout": 256}, "memory"),
     ],
 )
 def test_bad_settings(settings, message, tmp_path):

@@ -17,6 +17,7 @@ from kalah_agents.tournament.ratings import sure_cycles
 from kalah_env import BatchEnv, Positions, Rules
 from kalah_train import kept_checkpoints, play_checkpoints, run_sweep, train
 from tests.train.test_own_trainers import SMALL, Drift
+from tests.train.test_resuming import pretend_a_card
 from tests.train.test_runs import checkpoint
 
 pytestmark = pytest.mark.usefixtures("brief")
@@ -121,9 +122,7 @@ def test_a_sweep_takes_no_gpu_that_it_has_not_reserved(tmp_path, monkeypatch):
     def iterate(self, fraction):
         return 1, {"on_gpu": self.device.type == "cuda"}
 
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
-    monkeypatch.setattr("kalah_agents.jobs.generators._gpus", lambda _: {})
+    pretend_a_card(monkeypatch)
     kind = type("Asking", (Drift,), {"iterate": iterate})
     assert train(kind, tmp_path / "alone", steps=1, **SMALL).metrics[-1]["on_gpu"]
     (run,) = run_sweep(kind, tmp_path / "s", [0], eval_games=2, workers=1, steps=1, **SMALL).runs

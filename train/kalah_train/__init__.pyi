@@ -18,11 +18,10 @@ from .pieces.returns import advantages
 from .pieces.tables import TableLearner
 from .runs.config import RunConfig, setting
 from .runs.folder import kept_checkpoints, play_checkpoints
-from .runs.loop import Run
+from .runs.loop import Run, train
 from .runs.trainer import Trainer
 from .sweep.summary import SweepSummary
 from .sweep.sweeping import run_sweep
-from .trainers import train
 
 __all__ = [
     "PPO",

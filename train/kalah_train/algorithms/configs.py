@@ -15,6 +15,7 @@ class NetworkConfig(RunConfig):
     architecture: str = setting(
         "gated", "The network: gated (residual blocks) or plain (ReLU).", choices=("plain", "gated")
     )
+    width: int = setting(128, "Units in each hidden layer.", 1, 4096)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +95,6 @@ class PPOConfig(NetworkConfig):
     win_reward: float = setting(0.5, "Reward for a win, and penalty for a loss.", 0, 100)
     opening_sowings: int = setting(8, "Games start after up to this many random moves.", 0, 200)
 
-    width: int = setting(128, "Units in each hidden layer.", 1, 4096)
     layers: int = setting(1, "Gated blocks, which the critic shares, or plain layers.", 1, 16)
 
     games: int = setting(2048, "Games under way at once.", 2, 1 << 16)
@@ -114,10 +114,6 @@ class PPOConfig(NetworkConfig):
         super().__post_init__()
         if not self.opponents:
             raise ValueError(f"opponents is empty; name some agents, or '{SELF}'")
-        if self.games * self.rollout > MAX_ROLLOUT_STEPS:
-            raise ValueError(
-                f"to fit in memory, games × rollout is limited to {MAX_ROLLOUT_STEPS:,}"
-            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,7 +123,6 @@ class AlphaZeroConfig(NetworkConfig):
     trainer: ClassVar[str] = "alphazero"
     default_budget: ClassVar[dict[str, float]] = {"minutes": 15.0}
 
-    width: int = setting(128, "Units in each hidden layer.", 1, 4096)
     layers: int = setting(4, "Gated blocks, or plain hidden layers.", 1, 16)
 
     games: int = setting(512, "Self-play games under way at once.", 1, 1 << 18)
@@ -181,3 +176,6 @@ class TDConfig(RunConfig):
             raise ValueError(f"groups must be a multiple of 16, not {self.groups}")
         if self.device not in ("auto", "cpu"):
             raise ValueError(f"td trains on the CPU only, not on {self.device}; leave out device")
+
+
+CONFIGS = {kind.trainer: kind for kind in (SelfPlayConfig, PPOConfig, AlphaZeroConfig, TDConfig)}

@@ -9,7 +9,6 @@ from kalah_train.benchmark.entry import BENCHMARK_VERSION, Entry
 from kalah_train.benchmark.tasks import Task, task_of
 from kalah_train.runs.config import is_same_trainer
 from kalah_train.study.runner import code_of
-from kalah_train.trainers import CONFIGS
 
 SHIPPED = Path(__file__).with_name("data")
 

@@ -25,14 +25,12 @@ from kalah_train.benchmark.grading import answers_of, entrants, grades
 from kalah_train.benchmark.overall import OverallResult
 from kalah_train.benchmark.result import BenchmarkResult
 from kalah_train.benchmark.tasks import TASKS, Task, task_of
-from kalah_train.runs.config import continued, is_same_trainer, stored_config
-from kalah_train.runs.meter import Meter
+from kalah_train.runs.config import continued, is_same_trainer, stored_config, trainer_class
 from kalah_train.study.runner import ONE_THREAD, RUNS_FILE, Job, Outcome, Runner, settings_of
-from kalah_train.trainers import trainer_class
 
 if TYPE_CHECKING:
     from kalah_train.runs.loop import Run
-    from kalah_train.runs.trainer import Trainer
+    from kalah_train.runs.trainer import Meter, Trainer
 
 _HEADER, _OVERALL_HEADER = "benchmark.json", "tasks.json"
 _HEADER_KEYS = ENTRY_KEYS | {"task": str, "checksum": str, "split": str}

@@ -13,8 +13,6 @@ from kalah_agents.models.torch_model import frozen_copy
 from kalah_env.checks import one_of, whole_number
 from kalah_env.positions import Seed, draw_key, generator
 
-DRAWS = ("uniform", "hard")
-MAX_POOL_SIZE = 1000
 _GAMES_REMEMBERED = 200
 _LEAST_WEIGHT = 0.01  # A beaten snapshot is still met, or its score could never change.
 
@@ -66,8 +64,8 @@ class OpponentPool:
                 f"a pool copies a torch module or an SB3 model, not a {type(learner).__name__}; "
                 "give it the model itself"
             )
-        self._size = whole_number("size", size, 1, MAX_POOL_SIZE)
-        self._draw, self._temperature = one_of("draw", draw, DRAWS), temperature
+        self._size = whole_number("size", size, 1, 2**31)
+        self._draw, self._temperature = one_of("draw", draw, ("uniform", "hard")), temperature
         make_agent(learner, temperature=temperature)  # What cannot play is refused now.
         self._rng = generator(seed)
         self._snapshots: dict[Agent, _Snapshot] = {}

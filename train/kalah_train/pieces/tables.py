@@ -56,7 +56,6 @@ class TableLearner:
         self.network, self._threads = NTupleNetwork(rules, caps, np.zeros(shape, np.int8)), threads
         self._unrounded = np.zeros((*shape, 2), np.float32)
         self._unrounded[..., STEP_SIZE] = 1
-        self._games, self._lengths = np.zeros((0, 0, 0), np.int64), np.zeros(0, np.int64)
         # Compile now, so that a budget of time goes to learning.
         self.learn(Positions.openings(1, rules)[:0], np.random.default_rng(0), 0, 0, 0, 0)
 
@@ -83,18 +82,17 @@ class TableLearner:
             The moves learnt from, and the sum of their squared errors in seeds.
         """
         rules, tables, count = self.network.rules, self.network.tables, len(starts)
-        if count != len(self._games):
-            self._games = np.zeros((count, MAX_GAME_LENGTH, FIELDS), np.int64)
-            self._lengths = np.zeros(count, np.int64)
+        games = np.empty((count, MAX_GAME_LENGTH, FIELDS), np.int64)
+        lengths = np.zeros(count, np.int64)
         given = rules.packed, tables, live_positions(starts, rules).packed, draw_key(rng)
         choices = float(exploration), round(noise * UNIT), float(trace)
-        play = partial(_play_games, *given, *choices, self._games, self._lengths)
+        play = partial(_play_games, *given, *choices, games, lengths)
         edges = [count * part // self._threads for part in range(self._threads + 1)]
         with ThreadPoolExecutor(self._threads) as pool:
             others = pool.map(play, edges[1:-1], edges[2:])
             count_simulated(play(edges[0], edges[1]) + sum(others))
-        count_sowings(int(self._lengths.sum()))
-        return _update(tables, self._unrounded, self._games, self._lengths, float(rate))
+        count_sowings(int(lengths.sum()))
+        return _update(tables, self._unrounded, games, lengths, float(rate))
 
     def state_dict(self) -> dict[str, Any]:
         """The entries before rounding and their step sizes, shape (groups, table size, 2)."""

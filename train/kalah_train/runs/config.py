@@ -1,4 +1,7 @@
-"""Settings: how they are declared, checked, read from TOML, and reconciled with stored ones."""
+"""What a run is asked for: a trainer by name, and its settings. Neither loads torch until used.
+
+Settings are declared, checked, read from TOML, and reconciled with stored ones here.
+"""
 
 import dataclasses
 import inspect
@@ -10,12 +13,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar
 
+import kalah_train
 from kalah_agents.jobs.folder import Row, refuse_changes
-from kalah_agents.loading.imports import is_import_name
+from kalah_agents.loading.imports import import_named, is_import_name
 from kalah_env import Rules
 from kalah_env.checks import MAX_SEED, one_of, suggestion, whole_number
 from kalah_env.files import PathLike, read_text
 
+_CLASSES = {"selfplay": "SelfPlay", "ppo": "PPO", "alphazero": "AlphaZero", "td": "TDTrainer"}
 _KINDS = {
     int: "a whole number",
     float: "a number",
@@ -30,27 +35,26 @@ def setting(
     help: str,
     lowest: float = -math.inf,
     highest: float = math.inf,
-    kind: Any = None,
     choices: tuple[str, ...] = (),
 ) -> Any:
     """A field of a `RunConfig`. It becomes a flag, a key in config files and something to sweep.
 
     Args:
-        default: Its type is the setting's: int, float, str, bool, or a tuple of text or numbers.
+        default: An int, float, str, bool, or a tuple of text or numbers; or None, if the field is
+            annotated as `int | None` or the like.
         help: What `--help` says of it.
         lowest: The least that a number may be.
         highest: The most.
-        kind: The type, where the default is None.
         choices: The words, in lower case, that a text may be.
     """
-    about = {"help": help, "range": (lowest, highest), "kind": kind, "choices": choices}
+    about = {"help": help, "range": (lowest, highest), "choices": choices}
     return dataclasses.field(default=default, metadata=about)
 
 
 def kind_of(field: "dataclasses.Field[Any]") -> Any:
-    """A setting's type: as stated, or else as annotated, or else its default's."""
-    annotated = (kind for kind in _KINDS if field.type in (kind, kind.__name__, kind | None))
-    kind = field.metadata.get("kind") or next(annotated, type(field.default))
+    """A setting's type: as annotated, or else its default's."""
+    forms = {kind: (kind, kind | None, kind.__name__, f"{kind.__name__} | None") for kind in _KINDS}
+    kind = next((kind for kind in _KINDS if field.type in forms[kind]), type(field.default))
     if kind not in _KINDS or field.default is dataclasses.MISSING:
         raise TypeError(
             f"the setting {field.name} needs a default, and a type: int, float, str, bool or tuple"
@@ -91,14 +95,14 @@ class RunConfig:
     )
     """What may change when a run is resumed."""
 
-    minutes: float | None = setting(None, "Time budget.", 1e-4, 1e6, float)
-    steps: int | None = setting(None, "Budget in moves learnt from. Repeatable.", 1, 10**15, int)
+    minutes: float | None = setting(None, "Time budget.", 1e-4, 1e6)
+    steps: int | None = setting(None, "Budget in moves learnt from. Repeatable.", 1, 10**15)
     seed: int = setting(0, "Seed of the weights, games and sampling.", 0, MAX_SEED)
     pits: int = setting(6, "Pits a side.", 1, 8)
     seeds: int = setting(4, "Seeds a pit.", 1, 127)
     capture: str = setting("empty", "Capture rule: empty or standard.")
     device: str = setting("auto", "cpu, cuda, cuda:N, mps, or auto: the trainer's fastest.")
-    threads: int | None = setting(None, "CPU threads; by default, as many as help.", 1, 256, int)
+    threads: int | None = setting(None, "CPU threads; by default, as many as help.", 1, 256)
     evaluations: int = setting(20, "How often in the run the policy is graded.", 1, 10_000)
     checkpoint_seconds: float = setting(30.0, "Time between checkpoints.", 0, 1e6)
 
@@ -235,6 +239,19 @@ def refuse_unasked_imports(where: object, config: RunConfig, given: Collection[s
                 f"{where} would import what its {name} name: {getattr(config, name)}. "
                 f"If you trust that code, give {name} again"
             )
+
+
+def trainer_class(trainer: "str | type[kalah_train.Trainer]") -> "type[kalah_train.Trainer]":
+    """The class for one of our trainers' names, for `my_module:MyTrainer`, or for itself."""
+    kind: Any = trainer
+    if isinstance(trainer, str) and is_import_name(trainer.strip()):
+        kind = import_named(trainer.strip())
+    elif isinstance(trainer, str):
+        name = one_of("trainer (yours goes by my_module:MyTrainer)", trainer, _CLASSES)
+        kind = getattr(kalah_train, _CLASSES[name])
+    if not (isinstance(kind, type) and issubclass(kind, kalah_train.Trainer)):
+        raise TypeError(f"a trainer is a subclass of kalah_train.Trainer, and {trainer!r} is not")
+    return kind
 
 
 def is_same_trainer(first: str, second: str) -> bool:

@@ -18,7 +18,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 import kalah_agents
 from kalah_agents.jobs.folder import Row, read_header, write_json
 from kalah_agents.models.weights import WEIGHTS_FILE, Weights
-from kalah_env.files import PathLike, check_version, write_atomically
+from kalah_env.files import PathLike, check_version, write_atomically, writing
 from kalah_env.version import __version__
 from kalah_train.runs.config import Config, RunConfig, continued, is_same_trainer, stored_config
 from kalah_train.runs.trainer import Trainer
@@ -135,11 +135,8 @@ class RunFolder:
 
     def _log(self, **event: Any) -> None:
         """TensorBoard's own writer has a thread, which prints a traceback if a write fails."""
-        try:
-            with self._events.open("ab") as file:
-                RecordWriter(file).write(Event(wall_time=time.time(), **event).SerializeToString())
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(self._events)) from None
+        with writing(self._events), self._events.open("ab") as file:
+            RecordWriter(file).write(Event(wall_time=time.time(), **event).SerializeToString())
 
     def load_checkpoint(self) -> dict[str, Any] | None:
         path = self.path / CHECKPOINT_FILE

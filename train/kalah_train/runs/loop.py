@@ -39,16 +39,14 @@ from kalah_agents.reporting.plots import REVISED_AFTER, plot_learning_curves, sa
 from kalah_env.checks import MAX_SEED, whole_number
 from kalah_env.files import PathLike
 from kalah_env.progress import progress_bar
-from kalah_train.runs.config import RunConfig
-from kalah_train.runs.folder import CONFIG_FILE, RunFolder
-from kalah_train.runs.meter import Meter
+from kalah_train.runs.config import RunConfig, trainer_class
+from kalah_train.runs.folder import CONFIG_FILE, RunFolder, settle_config
 from kalah_train.runs.state import flatten, unflatten
-from kalah_train.runs.trainer import Trainer, global_seed
+from kalah_train.runs.trainer import Meter, Trainer, global_seed
 
 Callback = Callable[[Metrics, Agent], object]
 
-# Learning may begin late, but after this much without a step it never will.
-_IDLE_ITERATIONS, _IDLE_SECONDS = 100_000, 300
+_IDLE_SECONDS = 300  # Learning may begin late, but after this long without a step it never will.
 
 
 @dataclass(frozen=True)
@@ -73,64 +71,98 @@ class Run:
         return f"<run {self.path}: {self.steps:,} steps in {self.seconds:.0f} s>"
 
 
-@dataclass(frozen=True)
-class Watching:
-    """How a run is followed. None of it changes what is learnt; `train` describes each field."""
+def train(
+    trainer: str | type[Trainer],
+    out: PathLike,
+    config: RunConfig | None = None,
+    *,
+    resume: bool = False,
+    unchanged: bool = False,
+    ray: str | None = None,
+    progress: bool = True,
+    callback: Callback | None = None,
+    keep_checkpoints: bool = False,
+    exploitability_every: int | None = None,
+    **settings: Any,
+) -> Run:
+    """Train into a run folder, which is then an agent.
 
-    progress: bool = True
+    Args:
+        trainer: A `Trainer` subclass, "my_module:MyTrainer", or the name of one of ours.
+        out: The run's folder. An existing run is never overwritten.
+        config: The trainer's `Config`.
+        resume: Continue the run in `out` with its own settings, or a new total budget.
+        unchanged: Resume although your trainer's code was edited, or cannot be checked.
+        ray: The address of a Ray cluster, for alphazero or your own trainer.
+        progress: Show progress.
+        callback: Called at each grading with its figures and the policy as an agent, to log them
+            elsewhere. If it returns a dictionary of numbers, they are added to the figures.
+        keep_checkpoints: Keep the policy of each grading in the run's `checkpoints` folder.
+        exploitability_every: On a small board, measure the exact exploitability at every so many
+            gradings; 0 for never. By default, as often as a sixth of the run's time allows.
+        settings: Any of the `Config`'s, such as `minutes=5` or `seed=1`. They override `config`.
+    """
+    kind = trainer_class(trainer)
+    settled = settle_config(kind, out, config, settings, resume)
+    if ray is not None and not settled.shares_out:
+        raise ValueError(f"{kind.name} shares out no work; leave out ray")
+    loop = Loop(kind, settled, progress, exploitability_every, callback, keep_checkpoints)
+    return loop.run(out, resume, unchanged, ray)
+
+
+@dataclass
+class Loop:
+    """One run of a trainer. `train` describes most of the arguments."""
+
+    kind: type[Trainer]
+    config: RunConfig
+    progress: bool
+    exploitability_every: int | None
     callback: Callback | None = None
     keep_checkpoints: bool = False
-    exploitability_every: int | None = 0
+    sowings: int | None = None
+    """A further budget, in moves played."""
+    has_gpu: bool = True
+    """If not, the device "auto" is the CPU."""
 
-
-def run_training(
-    kind: type[Trainer],
-    config: RunConfig,
-    out: PathLike,
-    resume: bool,
-    ray: str | None,
-    watching: Watching,
-    meter: Meter,
-    unchanged: bool = True,
-) -> Run:
-    """The `meter` is filled in as the run goes, and any budget that it has ends the run too.
-
-    Unless `unchanged`, resuming checks the user's code. A study does that for all of its runs.
-    """
-    if ray is not None and not config.shares_out:
-        raise ValueError(f"{kind.name} shares out no work; leave out ray")
-    origin = Origin(kind)
-    with ExitStack() as stack:
-        stack.callback(torch.set_num_threads, torch.get_num_threads())
-        stack.enter_context(threadpool_limits(1, "blas"))  # Idle, they would spin against torch's.
-        torch.set_num_threads(config.threads or 1)
-        stack.enter_context(seeded_generators(seed := global_seed(config.seed)))
-        torch.manual_seed(seed)  # Also for a GPU that has yet to start.
-        # Built and tried first, so that bad settings leave no folder behind.
-        with meter.measuring():
-            trainer = kind(config)
-        meter.refuse_overspending(kind.name)
-        loop = _Loop(trainer, watching, meter, origin)
-        if ray is not None:
-            trainer.cluster = stack.enter_context(Workers(1, ray))
-        stack.enter_context(claimed(Path(out), CONFIG_FILE))
-        loop.open(RunFolder(out, kind.name, config, resume), unchanged, stack)
-        stack.enter_context(on_ctrl_c(loop.ask_to_stop))
-        return loop.run()
-
-
-class _Loop:
-    def __init__(self, trainer: Trainer, watching: Watching, meter: Meter, origin: Origin) -> None:
-        if not hasattr(trainer, "rng"):
-            raise TypeError(f"{trainer.name} must call super().__init__(config)")
-        self.trainer, self.config, self.watching = trainer, trainer.config, watching
-        self.steps, self.seconds, self.cpu_seconds = 0, 0.0, 0.0
-        self.started, self.cpu_started = 0.0, 0.0
-        self.exploitabilities = Exploitabilities(self.config.rules, watching.exploitability_every)
-        self.meter, self.has_counted = meter, True
-        self.origin, self.is_stopping = origin, False
+    def __post_init__(self) -> None:
+        self.steps, self.seconds, self.cpu_seconds, self.read_at = 0, 0.0, 0.0, (0.0, 0.0)
+        self.meter, self.origin, self.is_stopping = Meter(self.sowings), Origin(self.kind), False
+        self.exploitabilities = Exploitabilities(self.config.rules, self.exploitability_every)
         self.metrics: list[Metrics] = []
         self.figures: dict[str, Any] = {}
+
+    def run(self, out: PathLike, resume: bool, unchanged: bool, ray: str | None = None) -> Run:
+        """Train until the budget is spent, or Ctrl-C."""
+        with ExitStack() as stack:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            stack.enter_context(threadpool_limits(1, "blas"))  # Idle, they spin against torch's.
+            torch.set_num_threads(self.config.threads or 1)
+            stack.enter_context(seeded_generators(seed := global_seed(self.config.seed)))
+            torch.manual_seed(seed)  # Also for a GPU that has yet to start.
+            self.build()
+            if ray is not None:
+                self.trainer.cluster = stack.enter_context(Workers(1, ray))
+            stack.enter_context(claimed(Path(out), CONFIG_FILE))
+            self.open(RunFolder(out, self.kind.name, self.config, resume), unchanged, stack)
+            stack.enter_context(on_ctrl_c(self.ask_to_stop))
+            if self.is_finished():
+                self.publish()
+            else:
+                self.learn()
+            save_figure(plot_learning_curves(out), Path(out, "curve.png"))
+        return Run(Path(out), self.steps, self.seconds, tuple(self.metrics), not self.is_finished())
+
+    def build(self) -> None:
+        """The trainer is built and tried first, so that bad settings leave no folder behind."""
+        config = self.config
+        if config.device == "auto" and not self.has_gpu:
+            config = dataclasses.replace(config, device="cpu")
+        with self.meter.measuring():
+            self.trainer = self.kind(config)
+        self.meter.refuse_overspending(self.kind.name)
+        if not hasattr(self.trainer, "rng"):
+            raise TypeError(f"{self.kind.name} must call super().__init__(config)")
         self.best = self.weights()
         self.state()
 
@@ -143,20 +175,18 @@ class _Loop:
                 raise ValueError(
                     f"the checkpoint in {folder.path} does not fit its {CONFIG_FILE}, or the "
                     f"trainer has changed: {type(error).__name__}: {error}. The folder is as it "
-                    f"was, and still plays. To go on from its weights, resume it with the code and "
+                    "was, and still plays. To go on from its weights, resume it with the code and "
                     f"the versions that {CONFIG_FILE} names"
                 ) from error
             if self.steps and not self.is_finished():
                 self.check_method(state, unchanged)
         if not self.is_finished():
-            folder.begin(self.steps, self.watching.keep_checkpoints)
-        self.validation = Validation(self.config.rules, progress=self.watching.progress)
+            folder.begin(self.steps, self.keep_checkpoints)
+        self.validation = Validation(self.config.rules, progress=self.progress)
+        done = self.fraction()
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        self.bar = stack.enter_context(
-            progress_bar(
-                "Training", 1.0, self.watching.progress, initial=self.fraction(), bar_format=layout
-            )
-        )
+        bar = progress_bar("Training", 1.0, self.progress, initial=done, bar_format=layout)
+        self.bar = stack.enter_context(bar)
 
     def check_method(self, state: dict[str, Any], unchanged: bool) -> None:
         """One curve must not pass off two methods as one: an edit is refused, a revision marked."""
@@ -188,54 +218,41 @@ class _Loop:
         by_steps = self.steps / steps if steps else 0.0
         return float(min(1.0, max(by_time, by_steps, self.meter.fraction)))
 
-    def run(self) -> Run:
+    def learn(self) -> None:
         if not self.metrics:
             self.grade()
-        if not self.is_finished():
-            self.save()
-            self.learn()
-            # A stop adds no grading, as that could win the place of the best policy.
-            if self.fraction() == 1 and not self.is_finished():
-                self.grade()
-            self.save()
-        else:
-            self.publish()
-        path = self.folder.path
-        save_figure(plot_learning_curves(path), path / "curve.png")
-        return Run(path, self.steps, self.seconds, tuple(self.metrics), not self.is_finished())
-
-    def learn(self) -> None:
-        self.refuse_idling(False)
-        saved_at = time.perf_counter()
-        self.started = saved_at - self.seconds
-        self.cpu_started = time.process_time() - self.cpu_seconds
+        self.save()
+        self.read_clocks(counts=False)
+        saved_at = busy_at = self.seconds
         while (fraction := self.fraction()) < 1 and not self.is_stopping:
             self.iterate(fraction)
             self.read_clocks()
-            self.refuse_idling(self.fraction() == fraction)
+            busy_at = self.seconds if self.fraction() > fraction else busy_at
+            if self.seconds - busy_at > _IDLE_SECONDS:
+                raise ValueError(
+                    f"{self.kind.name}.iterate keeps returning 0 steps, so the budget would never "
+                    "be spent; return the number of moves that it has learnt from"
+                )
             self.bar.update(min(self.fraction() - fraction, 1 - self.bar.n))
             evaluations = self.config.evaluations
             if int(self.fraction() * evaluations) > int(fraction * evaluations):
                 self.losses()  # A GPU may still have work queued, which the clocks must count.
                 self.read_clocks()
                 self.grade()
-            if time.perf_counter() - saved_at >= self.config.checkpoint_seconds:
+            if self.seconds - saved_at >= self.config.checkpoint_seconds:
                 self.save()
-                saved_at = time.perf_counter()
+                saved_at = self.seconds
+        # A stop adds no grading, as that could win the place of the best policy.
+        if self.fraction() == 1 and not self.is_finished():
+            self.grade()
+        self.save()
 
-    def read_clocks(self) -> None:
-        self.seconds = time.perf_counter() - self.started
-        self.cpu_seconds = time.process_time() - self.cpu_started
-
-    def refuse_idling(self, is_idle: bool) -> None:
-        if not is_idle:
-            self.idle_iterations, self.busy_at = 0, self.seconds
-        self.idle_iterations += 1
-        if self.idle_iterations > _IDLE_ITERATIONS or self.seconds - self.busy_at > _IDLE_SECONDS:
-            raise ValueError(
-                f"{self.trainer.name}.iterate keeps returning 0 steps, so the budget would never "
-                "be spent; return the number of moves that it has learnt from"
-            )
+    def read_clocks(self, counts: bool = True) -> None:
+        """Add the time since they were last read to the run's, if it `counts`."""
+        before, self.read_at = self.read_at, (time.perf_counter(), time.process_time())
+        if counts:
+            self.seconds += self.read_at[0] - before[0]
+            self.cpu_seconds += self.read_at[1] - before[1]
 
     def iterate(self, fraction: float) -> None:
         name, meter = self.trainer.name, self.meter
@@ -272,38 +289,27 @@ class _Loop:
     def agent(self) -> Agent:
         return make_agent(self.trainer.policy(), rules=self.config.rules)
 
-    def exploitability(self, agent: Agent) -> Metrics:
-        """The run's clocks stand still for it, so that it takes nothing from a budget of time."""
-        called, cpu_called = time.perf_counter(), time.process_time()
-        found = self.exploitabilities.measure(agent)
-        self.started += time.perf_counter() - called
-        self.cpu_started += time.process_time() - cpu_called
-        return found
-
     def grade(self) -> None:
         losses, agent, weights = self.losses(), self.agent(), self.weights()
-        worst_case = self.exploitability(agent)
+        worst_case = self.exploitabilities.measure(agent)
+        self.read_clocks(counts=False)  # It takes nothing from a budget of time.
         measures = self.validation.measure(agent) | worst_case
         if all(_shortfall(measures) <= _shortfall(earlier) for earlier in self.metrics):
             self.best = weights
         clocks = {"steps": self.steps, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
-        clocks["sowings"] = self.meter.spent if self.has_counted else math.nan
-        # A run from before CPU time or sowings were kept has none to go on from.
-        row = {k: v for k, v in clocks.items() if not math.isnan(v)} | measures | losses
-        if self.watching.callback is not None:
+        clocks["sowings"] = self.meter.spent
+        if self.metrics:  # A run from before CPU time or sowings were kept has none to go on from.
+            clocks = {name: value for name, value in clocks.items() if name in self.metrics[0]}
+        row = clocks | measures | losses
+        if self.callback is not None:
             with seeded_generators(self.steps):  # What it draws must not change the training.
-                own = self.watching.callback(dict(row), self.agent())
+                own = self.callback(dict(row), self.agent())
             measures |= as_metrics(own, row) if isinstance(own, Mapping) else {}
         self.metrics.append(row | measures)
         groups = {"validation": measures, "train": losses}
         tagged = {f"{group}/{k}": v for group, each in groups.items() for k, v in each.items()}
         self.folder.note_grading(self.steps, tagged, weights)
-        summary = f"{self.steps:,} steps, ladder {measures['ladder_score']:.2f}"
-        if "blunder_rate" in measures:
-            summary += f", regret {measures['regret']:.2f}, blunders {measures['blunder_rate']:.1%}"
-        if "exploitability" in measures:
-            summary += f", exploitability {measures['exploitability']:.3f}"
-        self.bar.set_postfix_str(summary, refresh=False)
+        self.bar.set_postfix_str(summary_of(row), refresh=False)
 
     def state(self) -> dict[str, Any]:
         """All that a checkpoint holds. A policy that cannot play never replaces one that could."""
@@ -315,7 +321,7 @@ class _Loop:
             "seconds": self.seconds,
             "cpu_seconds": self.cpu_seconds,
             "metrics": self.metrics,
-            "meter": dataclasses.asdict(self.meter) if self.has_counted else None,
+            "meter": dataclasses.asdict(self.meter),
             "best": {name: torch.tensor(array) for name, array in self.best.tensors.items()},
             "best_about": as_stored(self.best.about),
             "rng": self.trainer.rng.bit_generator.state,
@@ -325,11 +331,8 @@ class _Loop:
 
     def resume(self, state: dict[str, Any]) -> None:
         self.steps, self.seconds, self.metrics = state["steps"], state["seconds"], state["metrics"]
-        self.cpu_seconds = state.get("cpu_seconds", math.nan)
-        self.has_counted = bool(state.get("meter"))
-        if self.meter.budget is not None and not self.has_counted:
-            raise ValueError("its sowings were not counted")
-        vars(self.meter).update(state.get("meter") or {}, budget=self.meter.budget)
+        self.cpu_seconds = state.get("cpu_seconds", 0.0)
+        vars(self.meter).update(state.get("meter") or {}, budget=self.sowings)
         seed_generators(global_seed(self.config.seed, self.steps))
         if "generators" in state:
             set_generators(unflatten(state["generators"]))
@@ -362,3 +365,13 @@ class _Loop:
 def _shortfall(measures: Metrics) -> float:
     """What the stored weights are chosen by; lower is better."""
     return measures.get("regret", -measures["ladder_score"])
+
+
+def summary_of(row: Metrics) -> str:
+    """The main figures of a grading."""
+    summary = f"{row['steps']:,} steps, ladder {row['ladder_score']:.2f}"
+    if "blunder_rate" in row:
+        summary += f", regret {row['regret']:.2f}, blunders {row['blunder_rate']:.1%}"
+    if "exploitability" in row:
+        summary += f", exploitability {row['exploitability']:.3f}"
+    return summary

@@ -1,19 +1,20 @@
-"""What a training method has to say for itself."""
+"""What a training method has to say for itself, and what is measured of it from outside."""
 
 import dataclasses
 import functools
 import pickle
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, ClassVar
 
 import numpy as np
+import psutil
 import torch
 
 from kalah_agents.jobs.generators import seeded_generators
-from kalah_agents.jobs.workers import Workers
+from kalah_agents.jobs.workers import Clock, Workers
 from kalah_agents.loading.imports import dumps_by_value, import_name
 from kalah_agents.loading.user_weights import LOADED_BUILDERS, weights_of
 from kalah_agents.models.model import ValueKind
@@ -24,7 +25,8 @@ from kalah_env.usage import Usage, count_simulated, count_sowings, counting
 from kalah_train.runs.config import RunConfig, stored_config
 from kalah_train.runs.state import Restorer
 
-_may_take_a_gpu = ContextVar("may take a GPU", default=True)
+OVERDRAFT = 0.01
+"""The share of a budget by which a last iteration may exceed it, as iterations vary in length."""
 
 
 class Trainer(ABC):
@@ -87,17 +89,17 @@ class Trainer(ABC):
     @functools.cached_property
     def device(self) -> torch.device:
         """The torch device that the settings ask for."""
-        name = self.config.device
-        if name == "auto":
-            wants_gpu = self.auto_device == "cuda" and _may_take_a_gpu.get()
-            name = "cuda" if wants_gpu and torch.cuda.is_available() else "cpu"
-        device = torch.device(name)
-        if device.type != "cpu":
-            # A card whose driver is too old is counted, but not available.
-            kind = getattr(torch, device.type)
-            if (device.index or 0) >= (found := kind.device_count() if kind.is_available() else 0):
-                gpus = f"only {found} such GPUs, counted from 0" if found else "none that works"
-                raise ValueError(f"device is {name}, but torch finds {gpus}; use cpu or auto")
+        is_auto = self.config.device == "auto"
+        device = torch.device(self.auto_device if is_auto else self.config.device)
+        if is_auto and device.type == "cuda" and not torch.cuda.is_available():
+            return torch.device("cpu")
+        try:  # A card can be available though this build of torch has no code for it.
+            torch.ones(1, device=device)
+        except (RuntimeError, AssertionError) as error:
+            if is_auto:
+                return torch.device("cpu")
+            cause = str(error).partition("\n")[0][:200]
+            raise ValueError(f"torch cannot use {device}, so choose cpu or auto: {cause}") from None
         return device
 
     @abstractmethod
@@ -141,12 +143,11 @@ class Trainer(ABC):
         It may hold tensors, arrays, positions, numbers, text, whatever has a `state_dict()`, and
         containers of these.
         """
-        if not self.saved:
-            raise TypeError(f"{self.name} saves nothing; set `saved`, or write state_dict()")
-        if isinstance(self.saved, str):
-            raise TypeError(f'{self.name}.saved must be a tuple of names: ("{self.saved}",)')
-        if unknown := [name for name in self.saved if not hasattr(self, name)]:
-            raise TypeError(f"{self.name}.saved names {unknown[0]!r}, which __init__ does not set")
+        if not self.saved or not all(hasattr(self, name) for name in self.saved):
+            raise TypeError(
+                f"{self.name}.saved must be a tuple that names attributes which __init__ sets, "
+                f"not {self.saved!r}; or else write state_dict()"
+            )
         parts = {name: getattr(self, name) for name in self.saved}
         return {n: p.state_dict() if hasattr(p, "state_dict") else p for n, p in parts.items()}
 
@@ -188,14 +189,52 @@ def _counted(job: bytes) -> tuple[Any, Usage]:
         return pickle.loads(job)(), used
 
 
-@contextmanager
-def gpu_allowed(allowed: bool) -> Iterator[None]:
-    """Unless `allowed`, the device "auto" means the CPU inside the block."""
-    token = _may_take_a_gpu.set(allowed)
-    try:
-        yield
-    finally:
-        _may_take_a_gpu.reset(token)
+@dataclasses.dataclass
+class Meter(Usage):
+    """The totals of all that ran inside `measuring`. Grading is left outside.
+
+    Attributes:
+        budget: The sowings that may be spent, or None for no such limit.
+        steps: The moves that the trainer says it has learnt from.
+        cpu_seconds: Of this process, on all its threads, without compiling.
+        memory: The most bytes that the process held at the end of an iteration.
+        stride: The most that one iteration has spent.
+    """
+
+    budget: int | None = None
+    steps: int = 0
+    cpu_seconds: float = 0.0
+    memory: int = 0
+    stride: int = 0
+
+    @property
+    def spent(self) -> int:
+        """Sowings charged. A trainer that plays where we cannot count is taken at its word."""
+        return max(self.played, self.steps)
+
+    @property
+    def fraction(self) -> float:
+        """The share of the budget spent; 1 once another iteration might not fit."""
+        if self.budget is None:
+            return 0.0
+        return 1.0 if self.spent + self.stride > self.budget else self.spent / self.budget
+
+    @contextmanager
+    def measuring(self) -> Iterator[None]:
+        """Add what happens inside to the totals."""
+        clock = Clock(time.process_time)
+        with clock.running(), counting(self):
+            yield
+        self.cpu_seconds += clock.used
+        self.memory = max(self.memory, psutil.Process().memory_info().rss)
+
+    def refuse_overspending(self, trainer: str) -> None:
+        """Raise a `ValueError` that names `trainer` if the budget has been exceeded."""
+        if self.budget is not None and self.spent > self.budget * (1 + OVERDRAFT):
+            raise ValueError(
+                f"{trainer} overspent: {self.spent:,} sowings of a budget of {self.budget:,}. "
+                "Make its iterations shorter, and about equally long"
+            )
 
 
 def global_seed(*entropy: int) -> int:

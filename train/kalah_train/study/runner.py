@@ -19,11 +19,10 @@ from kalah_agents.worst_case.graph import is_small
 from kalah_env.files import write_atomically
 from kalah_env.progress import progress_bar
 from kalah_train.runs.config import RunConfig
-from kalah_train.runs.meter import Meter
 
 if TYPE_CHECKING:
     from kalah_train.runs.loop import Run
-    from kalah_train.runs.trainer import Trainer
+    from kalah_train.runs.trainer import Meter, Trainer
 
 RUNS_FILE = "runs.jsonl"
 ONE_THREAD = {"threads": 1}
@@ -110,20 +109,19 @@ class Runner:
         every = spacing if is_small(config.rules) else 0
 
         def job() -> Outcome:
-            from kalah_train.runs.loop import Watching, run_training
-            from kalah_train.runs.trainer import gpu_allowed
+            from kalah_train.runs.loop import Loop
 
             # Unless a GPU is reserved for each run, all would take the first at once.
-            with tempfile.TemporaryDirectory() as scratch, gpu_allowed(has_gpu):
-                folder, meter = path or Path(scratch), Meter(sowings)
-                watching = Watching(shows, exploitability_every=every)
+            loop = Loop(trainer, config, shows, every, sowings=sowings, has_gpu=has_gpu)
+            with tempfile.TemporaryDirectory() as scratch:
+                folder = path or Path(scratch)
                 resumed = any(folder.glob("[!.]*"))
-                run = run_training(trainer, config, folder, resumed, None, watching, meter)
+                run = loop.run(folder, resumed, unchanged=True)
                 if run.interrupted:
                     raise KeyboardInterrupt
                 files = (file for file in Path(scratch).rglob("[!.]*") if file.is_file())
                 contents = {f.relative_to(scratch).as_posix(): f.read_bytes() for f in files}
-                return Outcome(grade(run, meter, resumed), contents)
+                return Outcome(grade(run, loop.meter, resumed), contents)
 
         return job
 

@@ -8,7 +8,7 @@ from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.matches import SCORED_RUNGS, score_name
 from kalah_env import Rules
 from kalah_env.files import PathLike
-from kalah_train.trainers import CONFIGS
+from kalah_train.algorithms.configs import CONFIGS
 
 SWEEP_VERSION = 3
 HEADER_FILE, TEST_FILE = "sweep.json", "test.jsonl"

@@ -19,13 +19,13 @@ from kalah_agents.worst_case.graph import is_small
 from kalah_env.checks import one_of
 from kalah_env.files import PathLike
 from kalah_env.rules import rules_or_default
+from kalah_train.runs.config import trainer_class
 from kalah_train.runs.folder import CONFIG_FILE
 from kalah_train.study.runner import RUNS_FILE, Job, Outcome, Runner, failure_of, settings_of
 from kalah_train.sweep import recipes
 from kalah_train.sweep.plan import MAX_RUNS, waiting_runs
 from kalah_train.sweep.recipes import EXPLOITABILITIES, GRADES, TEST_FILE, TEST_KEYS
 from kalah_train.sweep.summary import SweepSummary
-from kalah_train.trainers import trainer_class
 
 if TYPE_CHECKING:
     from kalah_train.runs.loop import Run
