@@ -139,7 +139,12 @@ def test_a_stored_zip_of_our_recipe_opens_plays_and_learns_on():
 
 
 @pytest.mark.parametrize(
-    ("trainer", "rules"), [("ppo", Rules(1, 1)), ("alphazero", Rules(8, 15, "standard"))], ids=str
+    ("trainer", "rules"),
+    [
+        ("ppo", Rules(1, 1)),
+        pytest.param("alphazero", Rules(8, 15, "standard"), marks=pytest.mark.slow),
+    ],
+    ids=str,
 )
 def test_any_board_trains(trainer, rules, tmp_path, monkeypatch, brief):
     monkeypatch.setattr("kalah_agents.measure.monitoring._POSITIONS", 10)

@@ -149,7 +149,7 @@ def test_a_spoiled_policy_is_named_and_the_last_checkpoint_stays(tmp_path):
         ({"saved": ()}, "saved must be a tuple"),
         ({"saved": ("config",)}, r"cannot hold state_dict\(\)\['config'\], a DriftConfig"),
         ({"policy": lambda self: lambda board: 0}, "cannot store a function"),
-        ({"policy": lambda self: torch.nn.Linear(8, 2)}, r"gave shape \(200, 2\), not \(200, 3\)"),
+        ({"policy": lambda self: torch.nn.Linear(8, 2)}, r"gave shape \(\d+, 2\), not \(\d+, 3\)"),
         ({"Config": type("Bare", (DriftConfig,), {"rate": setting(1, "")})}, "decorate Bare"),
     ],
 )

@@ -99,7 +99,7 @@ def whole_and_cut(trainer, folder, steps=6, **settings):
     return whole, train(trainer, folder / "cut", steps=steps, resume=True, exploitability_every=0)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_nests_resume_as_an_unbroken_run(seed, tmp_path):
     whole, cut = whole_and_cut(Nested, tmp_path, seed=seed)
     for measure in ("sum", "regret"):

@@ -41,6 +41,7 @@ def start_training(trainer, folder):
     return process
 
 
+@pytest.mark.slow  # The next test repeats a run too.
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_a_seed_and_a_step_budget_repeat_the_weights(trainer, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
@@ -94,7 +95,8 @@ def test_a_checkpoint_with_a_zeroed_block_is_refused_and_the_weights_are_kept(tm
     assert (tmp_path / "weights.safetensors").read_bytes() == weights
 
 
-@pytest.mark.parametrize("trainer", ["ppo", pytest.param("alphazero", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", TRAINERS)
 def test_kills_lose_only_the_work_since_the_last_checkpoint(trainer, tmp_path):
     rng = random.Random(0)
     for _ in range(KILLS):
