@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from kalah_agents.jobs.folder import Row, read_header
+from kalah_train.algorithms.configs import CONFIGS
 from kalah_train.benchmark.entry import BENCHMARK_VERSION, Entry
 from kalah_train.benchmark.tasks import Task, task_of
 from kalah_train.runs.config import is_same_trainer
