@@ -42,7 +42,7 @@ def evaluate(
         split: test, for figures that you report, or validation, for choosing between agents.
         hold: Also try to prove that it keeps 30 won and 30 drawn starts. It takes minutes.
         exploitability: Add what a best response gains. By default, only on small boards.
-        value: What a torch or ONNX model's values are: outcome or margin. By default, guessed.
+        value: To grade a torch or ONNX model's values, say what they are: outcome or margin.
         against: An opponent to use in place of the ladder. Repeat it for more.
     """
     player = make_agent(agent, allow_pickle=allow_pickle)

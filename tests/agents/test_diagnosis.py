@@ -89,7 +89,7 @@ def test_a_model_s_values_are_compared_with_the_exact_ones(kind):
     assert plot_report_card(card).axes[-1].get_title() == "Calibration"
 
 
-def test_the_values_of_a_bare_module_are_read_by_their_range_or_as_told():
+def test_the_values_of_a_bare_module_are_graded_only_as_told():
     class Constant(torch.nn.Module):
         def __init__(self, value):
             super().__init__()
@@ -98,12 +98,12 @@ def test_the_values_of_a_bare_module_are_read_by_their_range_or_as_told():
         def forward(self, seen):
             return seen[:, :3], torch.full((len(seen), 1), self.value)
 
-    def kind(module, **options):
-        return evaluate(module, 0, rules=TINY, positions=9, **options).calibration.kind
+    def calibration(module, **options):
+        return evaluate(module, 0, rules=TINY, positions=9, **options).calibration
 
-    assert (kind(Constant(0.5)), kind(Constant(3.0))) == ("outcome", "margin")
-    assert kind(Constant(0.5), value="margin") == "margin"
-    assert evaluate(torch.nn.Linear(8, 3), 0, rules=TINY, positions=9).calibration is None
+    assert calibration(Constant(0.5)) is None
+    assert calibration(Constant(0.5), value="margin").kind == "margin"
+    assert calibration(torch.nn.Linear(8, 3), value="outcome") is None
 
 
 def test_a_plot_has_no_empty_panel():

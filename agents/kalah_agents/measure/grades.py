@@ -260,19 +260,18 @@ class Calibration:
 
 
 def calibration_of(agent: Agent, solved: SolvedPositions, kind: str | None) -> Calibration | None:
-    """None unless the agent's model has values. `kind` is for a model that does not state it."""
+    """None unless the agent's model has values of a known kind. A bare model's is `kind`."""
     positions, parts = solved.positions, []
     for first in range(0, len(positions), _VALUES_AT_ONCE):
         values, stated = _values(agent, positions[first : first + _VALUES_AT_ONCE])
-        if values is None:
+        if values is None or (kind := stated or kind) is None:
             return None
         parts.append(as_floats(values).ravel())
     predicted, best = np.concatenate(parts).astype(np.float64), solved.margins.max(axis=1)
     if predicted.size != best.size or not np.isfinite(predicted).all():
         return None  # Its second output is something else.
-    kind = stated or kind or ("outcome" if np.abs(predicted).max() <= 1 else "margin")
     exact = np.sign(best) if kind == "outcome" else best - positions.margin(positions.player)
-    return Calibration(kind, predicted, exact.astype(np.float64))
+    return Calibration(str(kind), predicted, exact.astype(np.float64))
 
 
 def _values(agent: Agent, positions: Positions) -> tuple[Any, str | None]:

@@ -149,8 +149,8 @@ def evaluate(
         hold: Add the `hold_rate`, which takes minutes and needs a deterministic agent.
         exploitability: Whether to add it. By default it is added where it is exact and quick: on a
             small board, unless `positions` is given. True gives a lower bound on a large board.
-        value: What the values of a bare torch or ONNX model are: "outcome" or "margin". By default
-            they are read as outcomes if all lie from -1 to 1.
+        value: What the values of a bare torch or ONNX model are: "outcome" or "margin". Without
+            it they are not graded.
         progress: Show progress on long work.
 
     >>> card = evaluate("greedy", games=0, split="validation", positions=500)

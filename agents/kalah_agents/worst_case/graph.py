@@ -200,16 +200,16 @@ class GameGraph:
             return
         asked = Policy(make_agent(policy, rules=self.rules))
         with progress_bar("Asking", turns.size, self._progress, unit_scale=True) as bar:
-            self._ask(asked, turns, turns, chances, bar.update)
+            self._ask(asked, turns, turns.astype(np.int32), chances, bar.update)
         asked.confirm()
 
     def _ask(
-        self, policy: Policy, turns: Ints, rows: Ints | Indices, chances: Doubles, advance: Advance
+        self, policy: Policy, turns: Ints, rows: Indices, chances: Doubles, advance: Advance
     ) -> None:
         """Write the policy's probabilities in `turns` to those `rows` of `chances`."""
         for first in range(0, turns.size, _POSITIONS_AT_ONCE):
             part = slice(first, first + _POSITIONS_AT_ONCE)
-            chances[rows[part]] = policy(self._listing.positions(turns[part]))
+            passes.store_rows(policy(self._listing.positions(turns[part])), rows[part], chances)
             advance(rows[part].size)
 
     def _start_chances(self, starts: int | Boards) -> tuple[Ints, Doubles]:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kalah_env import Board, Positions, Rules
-from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints
+from kalah_env.engine.batch import OTHER, OTHER_STORE, OWN, OWN_STORE, PLAYER, Bools, Ints, write
 from kalah_env.engine.chance import mix
 from kalah_env.engine.jit import inline, kernel
-from kalah_env.engine.sowing import PackedRules, move, seeds_in
+from kalah_env.engine.sowing import PackedRules, move, row_total, seeds_in
 from kalah_env.positions import positions_of
 
 Indices = NDArray[np.int32]
@@ -49,7 +49,6 @@ class Listing(NamedTuple):
 
     rules: Rules
     rows: Ints  # (m, 2): the mover's row and the other.
-    banked: Ints  # (m,): the seeds in both stores.
     table: Indices  # Finds an arrangement by its hash.
     blocks: Ints  # (m + 1,): the first slot of each arrangement.
     least_store: int  # South's store in the first two slots of a block.
@@ -65,11 +64,9 @@ class Listing(NamedTuple):
         return int(np.searchsorted(self.arrangement, np.int32(len(self.rows) - 1)))
 
     def positions(self, indices: Ints) -> Positions:
-        games, place = np.empty((5, indices.size), np.int64), self.arrangement[indices]
-        games[[OWN, OTHER]], games[PLAYER] = self.rows.take(place, axis=0).T, self.player[indices]
-        south, banked = self.south_store[indices], self.banked[place]
-        games[OWN_STORE] = np.where(games[PLAYER], banked - south, south)
-        games[OTHER_STORE] = banked - games[OWN_STORE]
+        games = np.empty((5, indices.size), np.int64)
+        held = self.rows, self.arrangement, self.south_store, self.player
+        _unpack(self.rules.total_seeds, *held, indices, games)
         return positions_of(self.rules, games)
 
     def find(self, positions: Positions) -> Ints:
@@ -107,7 +104,7 @@ def list_positions(starts: Positions, advance: Advance) -> Listing:
     arrangement, successors = np.empty(count, np.int32), np.full((count, rules.pits), -1, np.int32)
     held = arrangement, np.empty(count, np.uint8), np.empty(count, np.uint8), successors
     _link(rules.packed, rows, children, blocks, least_south, numbers, *held)
-    return Listing(rules, rows, banked, table, blocks, least_south, numbers, *held)
+    return Listing(rules, rows, table, blocks, least_south, numbers, *held)
 
 
 def _arrangements(starts: Positions, advance: Advance) -> tuple[Ints, Indices]:
@@ -247,3 +244,23 @@ def _link(
                 for game in range(first, stop):
                     offset = 2 * (south_store[game] - least_store) + player[game]
                     successors[game, pit] = numbers[block + offset + shifts[player[game]]]
+
+
+@kernel
+def _unpack(
+    total: int,
+    rows: Ints,
+    arrangement: Indices,
+    south_store: Counts,
+    player: Counts,
+    indices: Ints,
+    games: Ints,
+) -> None:
+    for game, index in enumerate(indices):
+        own, other = rows[arrangement[index], 0], rows[arrangement[index], 1]
+        south, mover = south_store[index], player[index]
+        north = total - row_total(own) - row_total(other) - south
+        if mover:
+            write(games, game, (own, other, north, south, mover))
+        else:
+            write(games, game, (own, other, south, north, mover))

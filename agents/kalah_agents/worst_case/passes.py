@@ -154,3 +154,11 @@ def explore(
                     waiting[child] = True
         waiting[game] = False
     return count
+
+
+@kernel
+def store_rows(answers: Doubles, rows: Indices, chances: Doubles) -> None:
+    """`chances[rows] = answers`, several times faster."""
+    for answer, row in enumerate(rows):
+        for pit in range(answers.shape[1]):
+            chances[row, pit] = answers[answer, pit]
