@@ -207,8 +207,8 @@ class MatchResult(Tabular):
     def to_dict(self) -> dict[str, Any]:
         """The figures, without the games. It is what `--json` prints."""
         names = "agent", "steps", "opponent", "seed", "games", "score", "interval", *Tally._fields
-        names += "distinct_games", "distinct_openings"
-        figures = {name: getattr(self, name) for name in names}
+        distinct = "distinct_games", "distinct_openings"
+        figures = {name: getattr(self, name) for name in (*names, *distinct)}
         figures |= {"as_south": self.tally(0), "as_north": self.tally(1)}
         figures |= {"rules": self.openings.rules, "mean_margin": self.margins.mean()}
         return {"format_version": RESULT_VERSION, **plain(figures)}

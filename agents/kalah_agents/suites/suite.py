@@ -94,7 +94,7 @@ class Suite:
             positions: `Positions`, boards, or observations of shape `[n, 2 * pits + 2]`.
         """
         if hasattr(positions, "shape"):
-            positions = Positions.from_observations(positions, self.rules)
+            positions = Positions.from_observations(cast(Any, positions), self.rules)
         elif not isinstance(positions, Positions):
             if not (boards := list(positions)):
                 return np.zeros(0, np.bool_)

@@ -94,9 +94,8 @@ def walk(
             values = minimax_values(frontier, _RANKING_DEPTH).max(axis=1)
             order = np.argsort(np.where(frontier.player == seat, values, -values), kind="stable")
             seen.difference_update(keys_of(frontier[order[room:]]))
-            frontier, parents, actions = (
-                each[order[:room]] for each in (frontier, parents, actions)
-            )
+            kept = order[:room]
+            frontier, parents, actions = frontier[kept], parents[kept], actions[kept]
             found.dropped = True
         history.append((parents, actions))
     if not (found.line or found.dropped):
