@@ -101,11 +101,10 @@ def test_a_name_cannot_turn_the_page_round(tmp_path):
 
 
 def test_an_entry_is_named_by_what_differs_and_each_class_gets_a_sentence(tmp_path):
-    baselines = load_baselines("kalah-4x3-v2")
-    td = baselines["td"]
+    td = load_baselines("kalah-4x3-v2")["td"]
     runs = tuple(run | {"cpu_seconds": 0.44} for run in td.runs)
     entry = dataclasses.replace(td, settings=td.settings | {"trace": 0.7}, runs=runs)
-    result = BenchmarkResult(tmp_path, TASKS["kalah-4x3-v2"], "test", entry, baselines, ())
+    result = BenchmarkResult(tmp_path, TASKS["kalah-4x3-v2"], "test", entry, {"td": td}, ())
     assert "rate of td (trace=0.7) is" in result.verdict()
     assert "With search, it is not told apart from baseline td" in result.verdict()
     assert "With one look, it is" in result.verdict()

@@ -108,7 +108,7 @@ def test_the_score_across_tasks_is_the_share_of_random_blunders_avoided(tmp_path
     assert value - 0.03 < low < value < high < value + 0.03
     overall.write_report()
     assert json.loads((tmp_path / "summary.json").read_text())["track"] == "model-free"
-    assert "dqn (this entry)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "dqn:DQN (this entry)" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow

@@ -139,7 +139,7 @@ def dqn():
         (dqn(), "model-free", ["policy", "lookahead", "search"], "only the steps of environments"),
         (Sparring, "model-free", ["policy"], "trained against 1 of its 3 rungs"),
         (Exploited, "model-based", ["policy"], "its training ran best response"),
-        (Hunted, "model-based", ["policy"], "adversary"),
+        (Hunted, "supervised", ["policy"], "as it used the solver"),
         (Unseen, None, ["policy"], "no track and no rank"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
