@@ -25,6 +25,7 @@ from kalah_agents import (
     evaluate,
     make_agent,
     play_match,
+    run_tournament,
 )
 from kalah_agents.models.weights import SHIPPED
 from kalah_env import KalahVecEnv, Positions, Rules, counting
@@ -219,6 +220,7 @@ def test_a_model_that_records_no_rules_is_refused_until_they_are_given(kalah):
     with pytest.raises(ValueError, match=r"does not record its rules.*rules=Rules\(6, 4"):
         play_match(model, "random", 2)
     assert play_match(model, "random", 2, rules=Rules()).games == 2
+    assert not run_tournament([model], games=2, rules=Rules(), positions=0, workers=1).failures
     assert plays(make_agent(model, rules=Rules()), model, POSITIONS.observation.astype(int))
     with pytest.raises(ValueError, match=r"not trained on plain seed counts of Kalah\(6,6\)"):
         make_agent(model, rules=Rules(6, 6))

@@ -20,7 +20,7 @@ from kalah_agents import Agent, AgentError, evaluate, load_tournament, play_matc
 from kalah_agents.loading.imports import dumps_by_value
 from kalah_agents.models.torch_model import unpacked
 from kalah_agents.tournament.field import Gate
-from kalah_env import Positions
+from kalah_env import Positions, Rules
 from tests.reference import DATA, KALAH
 
 QUICK = {"games": 4, "positions": 0, "workers": 1}
@@ -105,9 +105,6 @@ def test_bots_that_kill_their_process_or_cannot_be_built_are_named(kalah):
         bots, ("status 7", "EOFError", "sys.exit(2)", "SyntaxError"), strict=False
     ):
         assert cause in reasons[bot]
-    for misspelt in ("crashers:frist", "crahsers:first"):
-        assert kalah("tournament", misspelt, "random", "--out", "t")[:2] == (1, "")
-    assert not Path("t").exists()
 
 
 def test_a_match_keeps_its_json_clean_and_names_an_exit(kalah):
@@ -142,6 +139,20 @@ def test_changed_code_is_refused_unless_it_had_failed(tmp_path, monkeypatch):
     assert enter("mended", "return board.legal_actions[sum(board.scores) // 30 * 9]").failures
     assert enter("mended", sound).cross_table == load_tournament(tmp_path / "sound").cross_table
     assert (tmp_path / "mended" / "outdated-grades.jsonl").exists()
+
+
+def test_a_module_for_other_rules_is_unranked_and_a_misspelt_one_is_an_error(kalah):
+    Path("small.py").write_text(
+        "import kalah_env, torch\nnet = torch.nn.Linear(10, 4)\nnet.rules = kalah_env.Rules(4, 3)\n"
+    )
+    reasons = run_tournament(["small:net:temperature=1", "random"], rules=Rules(), **QUICK).unranked
+    assert "plays Kalah(4,3)" in reasons["small:net:temperature=1"]
+    with pytest.raises(ValueError, match=r"'pretrained' plays Kalah\(6,4\).*not Kalah\(4,3\)"):
+        run_tournament(["small:net", "pretrained"], **QUICK)
+    for misspelt in ("small:ten", "smal:net"):
+        with pytest.raises(ValueError, match=r"has no 'ten'|cannot import 'smal'"):
+            run_tournament([misspelt, "random"], "t", **QUICK)
+    assert not Path("t").exists()
 
 
 def test_a_failed_anchor_leaves_the_others_rated():
