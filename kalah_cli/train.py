@@ -19,7 +19,7 @@ from kalah_train.algorithms.configs import CONFIGS
 from kalah_train.runs.config import RunConfig, item_kind, kind_of, trainer_class
 
 _SUMMARIES = {
-    "selfplay": "PPO over both seats, with no teacher.",
+    "selfplay": "Plays both seats, with no teacher.",
     "ppo": "MaskablePPO.",
     "alphazero": "Search and self-play.",
     "td": "Look-up tables, in a minute.",

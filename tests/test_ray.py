@@ -58,13 +58,12 @@ def test_a_tournament_survives_a_killed_worker_with_the_same_games(cluster, tmp_
 
 
 @pytest.mark.slow
-def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
+def test_suites_and_sweeps_equal_local_ones(cluster, tmp_path):
     results = []
     for name, where in (("here", None), ("away", cluster.address)):
         suite = make_suite(
             Rules(3, 3), positions=60, validation=9, openings=2, workers=1, ray=where
         )
-        train("alphazero", tmp_path / name, **TINY, steps=200, actors=2, ray=where)
         folder = tmp_path / f"sweep-{name}"
         sweep = run_sweep(
             "alphazero", folder, [0], eval_games=20, workers=1, ray=where, steps=64, **TINY
@@ -73,13 +72,11 @@ def test_suites_self_play_and_sweeps_equal_local_ones(cluster, tmp_path):
         sweeps.check_that_reports_agree(folder)
         results.append((suite.test.margins.tolist(), suite.drawn_openings, sweep.estimates()))
     assert results[0] == results[1]
-    models = [checkpoint(tmp_path / name)["trainer"]["model"] for name in ("here", "away")]
-    torch.testing.assert_close(*models, rtol=0, atol=0)
 
 
-def test_selfplay_on_actors_gives_the_same_weights(cluster, tmp_path, brief):
+def test_games_on_actors_give_the_same_weights(cluster, tmp_path, brief):
     for name, where in (("here", None), ("away", cluster.address)):
-        train("selfplay", tmp_path / name, **TINY, steps=200, actors=2, opponent="pool", ray=where)
+        train("alphazero", tmp_path / name, **TINY, steps=200, actors=2, ray=where)
     here, away = (checkpoint(tmp_path / name) for name in ("here", "away"))
     torch.testing.assert_close(here["trainer"]["model"], away["trainer"]["model"], rtol=0, atol=0)
     assert here["metrics"][-1]["sowings"] == away["metrics"][-1]["sowings"] == 256

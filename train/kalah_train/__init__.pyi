@@ -2,7 +2,8 @@ from .algorithms.alphazero import AlphaZero
 from .algorithms.configs import AlphaZeroConfig, PPOConfig, SelfPlayConfig, TDConfig
 from .algorithms.ppo.recipe import KalahExtractor, ppo_env, ppo_settings
 from .algorithms.ppo.trainer import PPO
-from .algorithms.selfplay.trainer import SelfPlay
+from .algorithms.rollout import Rollout
+from .algorithms.selfplay import SelfPlay
 from .algorithms.soap import Soap
 from .algorithms.td import TDTrainer
 from .benchmark.baselines import load_baselines
@@ -11,6 +12,7 @@ from .benchmark.entry import Entry
 from .benchmark.overall import OverallResult
 from .benchmark.result import BenchmarkResult
 from .benchmark.tasks import TASKS, Task
+from .pieces.archive import Archive
 from .pieces.callbacks import GraderCallback, SelfPlayCallback
 from .pieces.layers import KalahNetwork, export_network, hidden_layers, model_outputs
 from .pieces.pool import OpponentPool
@@ -28,6 +30,7 @@ __all__ = [
     "TASKS",
     "AlphaZero",
     "AlphaZeroConfig",
+    "Archive",
     "BenchmarkResult",
     "Entry",
     "GraderCallback",
@@ -36,6 +39,7 @@ __all__ = [
     "OpponentPool",
     "OverallResult",
     "PPOConfig",
+    "Rollout",
     "Run",
     "RunConfig",
     "SelfPlay",

@@ -35,7 +35,7 @@ class AlphaZero(ValuedTrainer):
         super().__init__(config)
         settings = SearchSettings(config.exploration, backup="mean")
         kind: Any = self.value
-        self._search = TreeSearch(self._module, config.simulations, kind, settings=settings)
+        self._search = TreeSearch(self.module, config.simulations, kind, settings=settings)
         self.replay = Replay(config.rules, config.replay)
         shares = np.array_split(np.arange(config.games), config.actors)
         self.games = [new_games(share.size, config, self.rng) for share in shares]
@@ -69,8 +69,8 @@ class AlphaZero(ValuedTrainer):
         targets = torch.from_numpy(searched).to(self.device)
         legal = targets.isfinite()
 
-        seen = torch.from_numpy(observations).to(next(self._module.parameters()))
-        logits, value, *action_values = (each.float() for each in model_outputs(self._module, seen))
+        seen = torch.from_numpy(observations).to(next(self.module.parameters()))
+        logits, value, *action_values = (each.float() for each in model_outputs(self.module, seen))
         wanted = (targets / config.policy_temperature).softmax(1)
         policy_loss = -(wanted * logits.masked_fill(~legal, -1e9).log_softmax(1)).sum(1).mean()
         errors = {"value_loss": (value, targets.amax(1))}
@@ -78,7 +78,11 @@ class AlphaZero(ValuedTrainer):
             errors["action_value_loss"] = action_values[0][legal], targets[legal]
         losses = {k: huber_loss(unit * a, b, delta=_HUBER_SEEDS) for k, (a, b) in errors.items()}
 
-        self._descend(policy_loss + config.value_weight * sum(losses.values()))
+        if not (loss := policy_loss + config.value_weight * sum(losses.values())).isfinite():
+            raise ValueError("training diverged; lower learning_rate")
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
         return {k: each.item() for k, each in ({"policy_loss": policy_loss} | losses).items()}
 
     def state_dict(self) -> dict[str, Any]:

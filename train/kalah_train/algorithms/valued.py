@@ -1,9 +1,9 @@
-"""What AlphaZero and self-play PPO share: a network with values, ours or the user's."""
+"""What AlphaZero and `selfplay` share: a network with values, ours or the user's."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from kalah_agents import Network
 from kalah_train import KalahNetwork, Soap, Trainer, export_network
@@ -11,14 +11,16 @@ from kalah_train import KalahNetwork, Soap, Trainer, export_network
 
 class ValuedTrainer(Trainer):
     value = "margin"
+    module: nn.Module
+    """The network that `build_network` gave."""
 
     def __init__(self, config: Any) -> None:
         super().__init__(config)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(int(self.rng.integers(2**63)))
-            self._module = self.build_network().to(self.device)
+            self.module = self.build_network().to(self.device)
         # Checkpoints name our own network's weights from its layers.
-        self.model = self._module.layers if type(self._module) is KalahNetwork else self._module
+        self.model = self.module.layers if type(self.module) is KalahNetwork else self.module
         self.optimizer = self.build_optimizer()
         self.updates = 0
 
@@ -37,7 +39,7 @@ class ValuedTrainer(Trainer):
 
     def policy(self) -> Any:
         """The network, with no search."""
-        return self._module if self.model is self._module else self.network()
+        return self.module if self.model is self.module else self.network()
 
     def _schedule(self, fraction: float, warm_up_updates: int) -> None:
         """Set the rate of the next update, which rises at first and then falls to 0."""
@@ -45,10 +47,3 @@ class ValuedTrainer(Trainer):
         warm_up = min(1.0, self.updates / warm_up_updates)
         for group in self.optimizer.param_groups:
             group["lr"] = self.config.learning_rate * warm_up * (1 - fraction)
-
-    def _descend(self, loss: Tensor) -> None:
-        if not loss.isfinite():
-            raise ValueError("training diverged; lower learning_rate")
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()

@@ -1,1 +1,0 @@
-"""PPO over both seats of the two-agent game."""
