@@ -28,21 +28,21 @@ class SelfPlayConfig(NetworkConfig):
 
     evaluations: int = setting(5, "How often in the run the policy is graded.", 1, 10_000)
     width: int = setting(96, "Units in each hidden layer.", 1, 4096)
-    layers: int = setting(2, "Gated blocks, or plain hidden layers.", 1, 16)
+    layers: int = setting(3, "Gated blocks, or plain hidden layers.", 1, 16)
 
     games: int = setting(512, "Games under way at once.", 1, 1 << 18)
     rollout: int = setting(4, "Moves per game between updates.", 1, 256)
     opening_sowings: int = setting(4, "Openings have up to this many random moves.", 0, 200)
-    restart_share: float = setting(0.35, "Share of games cut short at each update.", 0, 1)
-    archive_share: float = setting(0.7, "Share of restarts from positions met earlier.", 0, 1)
+    restart_share: float = setting(0.2, "Share of games cut short at each update.", 0, 1)
+    archive_share: float = setting(0.6, "Share of restarts from positions met earlier.", 0, 1)
     archive: int = setting(1 << 17, "Positions kept to restart from.", 1, 1 << 24)
-    close_margin: float = setting(5.0, "A game this far from a draw restarts half as often.", 0.1)
+    close_margin: float = setting(4.0, "A game this far from a draw restarts half as often.", 0.1)
     best_response: float = setting(0.0, "Share of restarts from a best response's wins.", 0, 1)
 
     opponent: str = setting(
-        "latest", "The rival: latest (its best moves) or pool.", choices=("latest", "pool")
+        "latest", "latest (the policy itself) or pool (its snapshots).", choices=("latest", "pool")
     )
-    rival_share: float = setting(0.5, "Share of games in which the rival has a seat.", 0, 1)
+    pool_share: float = setting(0.5, "With a pool, the share of games played against it.", 0, 1)
     pool_size: int = setting(8, "Snapshots in the pool.", 1, 100)
     pool_draw: str = setting(
         "uniform",
@@ -58,8 +58,9 @@ class SelfPlayConfig(NetworkConfig):
     gae_lambda: float = setting(0.45, "Lambda: how much of a later move's error counts.", 0, 1)
     greedy_trace: float = setting(0.3, "Added to lambda for a move that was its best.", 0, 1)
     learning_rate: float = setting(8e-3, "Peak rate; it falls to 0 over the budget.", 0, 1)
-    weight_decay: float = setting(0.05, "Decoupled weight decay.", 0, 1)
+    weight_decay: float = setting(0.1, "Decoupled weight decay.", 0, 1)
     value_weight: float = setting(0.3, "Weight of the value losses against the policy's.", 0, 100)
+    bfloat16: bool = setting(True, "Run the network in bfloat16, if the device has it.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from kalah_env import Step
 from kalah_train import SelfPlayConfig, model_outputs
 
+NO_RIVAL = 2
 _ILLEGAL_LOGIT = -1e4  # Not infinite, as its probability times its logarithm must be 0.
 
 
@@ -58,7 +59,7 @@ class Games(NamedTuple):
 
     observations: Tensor
     rival_seats: Tensor
-    """0 if the rival is to move, 1 if it waits, and more in a game that has no rival."""
+    """0 if the rival is to move, 1 if it waits, and `NO_RIVAL` or more if there is none."""
     tally: Tensor
     """The rival's points and its games that have ended, since it was chosen."""
 
@@ -68,7 +69,7 @@ def judge(network: nn.Module, observation: Tensor) -> tuple[Tensor, Tensor, Tens
 
     A network with no action values has its value for each action: a plain actor-critic.
     """
-    logits, value, *others = model_outputs(network, observation)
+    logits, value, *others = (each.float() for each in model_outputs(network, observation))
     pits = logits.shape[1]
     is_empty = observation[:, :pits].T.contiguous() == 0
     log_policy = logits.T.contiguous().masked_fill(is_empty, _ILLEGAL_LOGIT).log_softmax(0)
@@ -86,7 +87,7 @@ def play(
 ) -> tuple[Rollout, Games]:
     """Play a move in each game for each row of `luck`, which is uniform on [0, 1).
 
-    A game that ends goes on from a row of `starts`. With no `rival`, its seats play greedily.
+    A game that ends goes on from a row of `starts`.
     """
     pits, seats, tally = config.pits, games.rival_seats, games.tally
     step = _in_tensors(env.restart(torch.ones_like(seats, dtype=torch.bool), games.observations))
@@ -98,8 +99,9 @@ def play(
         with torch.no_grad():
             log_policy, action_values, _ = judged[-1]
             greedy = (log_policy / config.value_temperature).softmax(0)
-            theirs = greedy if rival is None else judge(rival, seen)[0].exp()
-            totals = torch.where(mover == seats, theirs, log_policy.exp()).cumsum(0)
+            if rival is not None:
+                log_policy = torch.where(mover == seats, judge(rival, seen)[0], log_policy)
+            totals = log_policy.exp().cumsum(0)
             actions = (totals < (1 - drawn) * totals[-1]).sum(0)
         step = _in_tensors(env.step(actions))
         # The environment pays a game's first lead with its first move. Values leave that out.
@@ -108,7 +110,8 @@ def play(
         sign = torch.where(step.player == mover, 1.0, -1.0) * ~is_new
         if rival is not None:
             points = (1 + (lead + gain).sign() * torch.where(mover == seats, 1, -1)) / 2
-            tally = tally + (torch.stack([points, points * 0 + 1]) * (is_new & (seats < 2))).sum(1)
+            counted = is_new & (seats < NO_RIVAL)
+            tally = tally + torch.stack([(points * counted).sum(), counted.sum()])
         of_action = (each.gather(0, actions[None])[0] for each in (action_values.detach(), greedy))
         worth = (greedy * action_values.detach()).sum(0)
         moves.append((seen, actions, mover != seats, worth, gain, sign, *of_action))

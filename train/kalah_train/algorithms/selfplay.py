@@ -5,13 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 from torch.nn.functional import huber_loss
 
 from kalah_agents import exploitability
 from kalah_env import BatchEnv, Positions, TorchBatchEnv
 from kalah_train import Archive, OpponentPool, Rollout, SelfPlayConfig, Soap
-from kalah_train.algorithms.rollout import Games, judge, play
+from kalah_train.algorithms.rollout import NO_RIVAL, Games, judge, play
 from kalah_train.algorithms.valued import ValuedTrainer
 
 _WARM_UP_UPDATES = 10
@@ -35,7 +36,7 @@ class SelfPlay(ValuedTrainer):
     Config = SelfPlayConfig
     name = "selfplay"
     revision = 2
-    auto_device = "cpu"
+    useful_threads, auto_device = 2, "cpu"
     saved: ClassVar[tuple[str, ...]] = (
         *("model", "optimizer", "updates", "games", "openings", "archive", "exploited"),
         *("pool", "rival", "rival_number", "magnet", "snapshots"),
@@ -64,7 +65,8 @@ class SelfPlay(ValuedTrainer):
         )
         self.openings.add(distinct)
         numbers = torch.arange(count, device=device)
-        seats = torch.where(numbers < count * config.rival_share, numbers % 2, 2)
+        against_pool = count * config.pool_share if config.opponent == "pool" else 0
+        seats = torch.where(numbers < against_pool, numbers % 2, NO_RIVAL)
         self.games = Games(self.openings.draw(count), seats, torch.zeros(2, device=device))
         judge(self.module.eval(), self.games.observations)  # A wrong shape fails here.
 
@@ -76,7 +78,7 @@ class SelfPlay(ValuedTrainer):
         self.entropy_weight = torch.zeros((), device=device)
         self._generator = torch.Generator("cpu" if device.type == "meta" else device)
         self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor], Any] | None = None
-        self._is_warm = False
+        self._is_warm, self._is_bfloat16 = False, config.bfloat16 and _has_bfloat16(device)
 
     def build_network(self) -> nn.Module:
         """A torch `Model` of margins: `(logits, value)`, and better with action values too."""
@@ -88,7 +90,7 @@ class SelfPlay(ValuedTrainer):
     def build_optimizer(self) -> torch.optim.Optimizer:
         """The optimizer of `self.model`: SOAP. Its rate is set before each update."""
         rate, decay = self.config.learning_rate, self.config.weight_decay
-        return Soap(self.model.parameters(), rate, decay, betas=(0.7, 0.95), tracking=True)
+        return Soap(self.model.parameters(), rate, decay, betas=(0.85, 0.95), light=True)
 
     def starts(self, count: int) -> Tensor:
         """`count` observations of unfinished games, on `self.device`, for games that restart."""
@@ -120,8 +122,6 @@ class SelfPlay(ValuedTrainer):
         for_search = huber_loss(rollout.values, rollout.greedy_values, delta=_HUBER_SEEDS)
         return loss + self.config.value_weight * (error + 0.1 * for_search)
 
-    # This lets oneDNN multiply the matrices, in bfloat16 if the processor is faster so.
-    @torch.backends.mkldnn.flags(enabled=True, allow_tf32=None, fp32_precision="bf16")
     def iterate(self, fraction: float) -> tuple[int, dict[str, Any]]:
         """Play `rollout` moves in every game, and update the network once."""
         config = self.config
@@ -146,10 +146,11 @@ class SelfPlay(ValuedTrainer):
         return len(seen), figures
 
     def _learn(self, starts: Tensor, luck: Tensor, *games: Tensor) -> Any:
-        """Play, and leave the gradients in the network: the pass that acts is the one learnt from."""
+        """Play, and leave the gradients in the network. It learns from the pass that acts."""
         self.optimizer.zero_grad()
         players = self.module.train(), self.rival
-        rollout, after = play(self.config, self.env, *players, Games(*games), starts, luck)
+        with torch.autocast("cuda" if luck.is_cuda else "cpu", torch.bfloat16, self._is_bfloat16):
+            rollout, after = play(self.config, self.env, *players, Games(*games), starts, luck)
         self.loss(rollout).backward()  # type: ignore[no-untyped-call]
         with torch.no_grad():
             entropy = -rollout.expected(rollout.log_policy).mean()
@@ -196,8 +197,15 @@ class SelfPlay(ValuedTrainer):
         return int(self.rng.integers(2**63))
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from a checkpoint. One of revision 1 gives its network, and the rest begins anew."""
+        """Go on from a checkpoint. One of revision 1 gives only its network."""
         if "archive" in state:
             super().load_state_dict(state)
         else:
             self.model.load_state_dict(state["model"])
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Whether its hardware multiplies them. Emulating that is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and bool(get_host_cpu_features().get("avx512bf16"))

@@ -23,8 +23,8 @@ class Soap(torch.optim.Optimizer):
         lr: The learning rate.
         weight_decay: Decoupled, as in AdamW.
         betas: The decay of the gradient's mean and of its square, as in Adam.
-        tracking: Whether each basis follows by power iteration, and is not computed anew. That
-            costs less, and never waits for a GPU.
+        light: Whether to rotate matrices only, by bases that follow by power iteration and are not
+            computed anew. That costs less, and never waits for a GPU.
     """
 
     def __init__(
@@ -33,10 +33,10 @@ class Soap(torch.optim.Optimizer):
         lr: float,
         weight_decay: float,
         betas: tuple[float, float] = (0.9, 0.99),
-        tracking: bool = False,
+        light: bool = False,
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
-        self.defaults |= {"betas": betas, "tracking": tracking}  # Kept by copies, but not stored.
+        self.defaults |= {"betas": betas, "light": light}  # Kept by copies, but not stored.
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -61,23 +61,23 @@ class Soap(torch.optim.Optimizer):
                 self.state[parameters[index]][name] = state[name].to(parameters[index].device)
 
     def _direction(self, state: dict[str, Any], gradient: Tensor) -> Tensor:
+        light, (momentum, square_decay) = self.defaults["light"], self.defaults["betas"]
         if not state:
             zeros = torch.zeros_like(gradient)
             state.update(count=0, mean=zeros, square=zeros.clone())
             for side, size in zip(_SIDES, gradient.shape, strict=True):
-                if 1 < size <= _LARGEST_ROTATED:
+                if size <= _LARGEST_ROTATED and not (light and 1 in gradient.shape):
                     state[side] = torch.eye(size, device=gradient.device)
                     state[f"{side}_covariance"] = torch.zeros_like(state[side])
-        tracking, (momentum, square_decay) = self.defaults["tracking"], self.defaults["betas"]
         sides = [side for side in _SIDES if side in state]
         if state["count"] % 2 == 0:
             for side in sides:
                 rows = gradient if side == "left" else gradient.T
                 state[f"{side}_covariance"].addmm_(rows, rows.T, beta=_COVARIANCE_DECAY)
-        if state["count"] % (_STEPS_PER_TRACKED_BASIS if tracking else _STEPS_PER_BASIS) == 0:
+        if state["count"] % (_STEPS_PER_TRACKED_BASIS if light else _STEPS_PER_BASIS) == 0:
             mean = _rotated(state, state["mean"], back=True)
             for side in sides:
-                (_track_basis if tracking else _compute_basis)(state, side)
+                (_track_basis if light else _compute_basis)(state, side)
             state["mean"] = _rotated(state, mean)
         state["count"] += 1
 
