@@ -29,17 +29,14 @@ WEAK, STRONG = "minimax:depth=2", "minimax:depth=4"
 # The first choice of each setting is the starting point. The rest keep their defaults.
 CHOICES = {
     "selfplay": {
-        "games": [512, 256],
+        "games": [128, 64, 256],
         "rollout": [4, 2],
-        "batch_size": [1024, 512],
-        "epochs": [1, 2],
         "learning_rate": [0.006, 0.004, 0.009],
-        "gae_lambda": [0.3, 0.1, 0.6],
-        "entropy": [2.0, 3.0],
-        "final_entropy": [1.0],
-        "value_temperature": [0.15],
-        "layers": [2],
-        "weight_decay": [0.05],
+        "archive_share": [0.6, 0.3],
+        "gae_lambda": [0.45, 0.2],
+        "entropy": [3.0, 2.0],
+        "layers": [2, 3],
+        "bfloat16": [False],
     },
     "td": {
         "groups": [256, 112, 512],

@@ -23,14 +23,14 @@ class SelfPlayConfig(NetworkConfig):
     """The settings that `kalah train selfplay --help` lists. A step is a sowing of either seat."""
 
     trainer: ClassVar[str] = "selfplay"
-    default_budget: ClassVar[dict[str, float]] = {"steps": 2_500_000}
+    default_budget: ClassVar[dict[str, float]] = {"steps": 2_400_000}
     shares_out: ClassVar[bool] = False
 
     evaluations: int = setting(5, "How often in the run the policy is graded.", 1, 10_000)
     width: int = setting(96, "Units in each hidden layer.", 1, 4096)
     layers: int = setting(3, "Gated blocks, or plain hidden layers.", 1, 16)
 
-    games: int = setting(512, "Games under way at once.", 1, 1 << 18)
+    games: int = setting(1024, "Games under way at once.", 1, 1 << 18)
     rollout: int = setting(4, "Moves per game between updates.", 1, 256)
     opening_sowings: int = setting(4, "Openings have up to this many random moves.", 0, 200)
     restart_share: float = setting(0.2, "Share of games cut short at each update.", 0, 1)
@@ -57,7 +57,7 @@ class SelfPlayConfig(NetworkConfig):
     value_temperature: float = setting(0.1, "Values are for play at this temperature.", 1e-3, 1)
     gae_lambda: float = setting(0.45, "Lambda: how much of a later move's error counts.", 0, 1)
     greedy_trace: float = setting(0.3, "Added to lambda for a move that was its best.", 0, 1)
-    learning_rate: float = setting(8e-3, "Peak rate; it falls to 0 over the budget.", 0, 1)
+    learning_rate: float = setting(6e-3, "Peak rate; it falls to 0 over the budget.", 0, 1)
     weight_decay: float = setting(0.1, "Decoupled weight decay.", 0, 1)
     value_weight: float = setting(0.3, "Weight of the value losses against the policy's.", 0, 100)
     bfloat16: bool = setting(True, "Run the network in bfloat16, if the device has it.")
