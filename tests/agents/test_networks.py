@@ -90,3 +90,8 @@ def test_the_shipped_agents_and_suite_are_frozen():
         "pretrained-unbeaten": "ee0287216f86c0f7",
         "suite": "7dab391c63af162e",
     }
+
+
+def test_pretrained_4x3_cannot_be_exploited_however_its_logits_round():
+    found = kalah_agents.exploitability("pretrained-4x3:temperature=0.001", progress=False)
+    assert (found.value, found.exact) == (pytest.approx(0, abs=1e-12), True)
