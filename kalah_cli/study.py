@@ -51,7 +51,8 @@ def sweep(
     """
     flags = {"minutes": minutes, "steps": steps} | vars(rules)
     given = {name: value for name, value in flags.items() if value is not None}
-    kinds, shared, grid = list(map(trainer_class, trainers)), {}, dict[str, list[Any]]()
+    kinds = list(map(trainer_class, trainers))
+    shared, grid = dict[str, Any](), dict[str, list[Any]]()
     for kind in kinds:
         shared |= kind.Config.read(config) if config else {}
     for name, values in map(options.read_choices, vary):

@@ -45,12 +45,13 @@ def tournament(
     """
     from kalah_agents.tournament.ledger import open_folder, rules_in
 
+    stored = rules_in(open_folder(out)) if out else None
     return kalah_agents.run_tournament(
         agents,
         out,
         games,
         seed,
-        rules=None if rules == NO_RULES else rules.over(out and rules_in(open_folder(out))),
+        rules=None if rules == NO_RULES else rules.over(stored),
         openings=openings and options.read_openings(openings),
         anchor=anchor,
         suite=suite,

@@ -148,7 +148,7 @@ def _batch(games: int, threads: int = 1) -> Workload:
 def _measure(contest: Contest, repeats: int, seconds: float) -> dict[str, Any]:
     """The median rates. The two sides take turns, so that a slow spell of the machine hits both."""
     name, workload, peer_name, peer = (*contest, "-", None)[:4]
-    sides = [workload, peer] if peer else [workload]
+    sides: list[Any] = [workload, peer] if peer else [workload]
     for side in sides:
         side()  # Compiles.
     samples = [[_rate(side, seconds) for side in sides] for _ in range(repeats)]

@@ -137,7 +137,7 @@ def _file_of(module: str) -> Path | None:
         places = [Path(getattr(loaded, "__file__", None) or "")]
     else:
         package = getattr(sys.modules.get(module.partition(".")[0]), "__path__", ())
-        roots = [*(Path(folder).parent for folder in package), Path.cwd(), *sys.path]
+        roots = [*(Path(folder).parent for folder in package), Path.cwd(), *map(Path, sys.path)]
         stem = module.replace(".", "/")
         places = [Path(root, stem + end) for root in roots for end in ("/__init__.py", ".py")]
     return next((place.absolute() for place in places if place.is_file()), None)

@@ -117,7 +117,7 @@ def _agent(name: str, policy: Any, state: Any, rules: Rules | None, stated: Any)
         )
     normalize = next(iter(_normalizers(env)), None) if stated is None else _statistics(stated)
     doubt = None if callable(normalize) else _contradiction(policy, state, rules, normalize)
-    if doubt := doubt or (stated is None and _lack_of_evidence(policy, state, rules)):
+    if doubt := doubt or (_lack_of_evidence(policy, state, rules) if stated is None else None):
         raise ValueError(
             f"we cannot tell what {name} observed in training: {doubt}. Say so with "
             "make_agent(model, normalize=False) for our plain seed counts, normalize=vec_normalize "
@@ -133,9 +133,8 @@ def _why_it_cannot_play(policy: Any, env: Any) -> str | None:
             "a recurrent policy needs its game's history. Write an object whose act(board) "
             "passes the LSTM state to predict, and whose new_game() resets it"
         )
-    if not (
-        isinstance(policy, tuple(_LOGITS)) and isinstance(policy.action_space, spaces.Discrete)
-    ):
+    is_discrete = isinstance(getattr(policy, "action_space", None), spaces.Discrete)
+    if not (is_discrete and isinstance(policy, tuple(_LOGITS))):
         return f"{type(policy).__name__} gives no logit for each pit; {_WAY_ROUND}"
     if env is not None and any(env.env_is_wrapped(gymnasium.ActionWrapper)):
         return f"a wrapper changed its actions in training; {_WAY_ROUND}"

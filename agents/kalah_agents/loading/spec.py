@@ -92,7 +92,7 @@ def make_agent(
     5
     """
     seed = optional_seed(seed)
-    source, name, options = spec, None, {}
+    source, name, options = spec, None, dict[str, Any]()
     if isinstance(spec, os.PathLike):
         source, name = Path(spec).expanduser(), path_spec(spec)
     elif isinstance(spec, str):

@@ -56,6 +56,7 @@ class Session:
         self.lock = threading.RLock()
         self.tasks = Tasks(self.lock, self._show_progress, self.interrupt, self.is_live)
         self.failure: BaseException | None = None  # The error that the page shows.
+        self._solution: Solution | None = None
         names, seat, opponent = [self.game.south, self.game.north], self.seat, self.opponents[0]
         if names.count(PERSON) == 1:  # The players that a record names keep their seats.
             seat = names.index(PERSON)
@@ -154,7 +155,7 @@ class Session:
         self._note, self._extra_turn = note, extra_turn
         self._highlight: tuple[int, ...] = ()
         self._probabilities: tuple[float, ...] | None = None
-        self._solution: Solution | None = None
+        self._solution = None
         self.failure = None
         self._work_out(frames)
 

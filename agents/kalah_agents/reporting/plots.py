@@ -236,8 +236,8 @@ def draw_curves(panel: Any, part: Curves, measure: str) -> None:
     if measure in CURVES:
         bottom, top = 0, 1 if measure == "ladder_score" else 1.05 * top
     panel.set_ylim(bottom, top)
-    for colour, *band in bands:
-        panel.fill_between(*band, color=colour, alpha=0.15, linewidth=0)
+    for shade, *band in bands:
+        panel.fill_between(*band, color=shade, alpha=0.15, linewidth=0)
     panel.xaxis.set_major_locator(MaxNLocator(5))
     panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     if measure == "blunder_rate":

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kalah_agents.jobs.folder import ResultFolder, Row
 from kalah_agents.jobs.origin import Files, Origin, changed_error, digest
@@ -269,7 +269,7 @@ class Field:
 
 def _identify(agent: Agent, has_code: bool) -> tuple[str, Origin | None]:
     """A bot's own `fingerprint()` says all. Ours tell of their weights, and files of the rest."""
-    bot = agent.policy if isinstance(agent, CallableAgent) else agent
+    bot: Any = agent.policy if isinstance(agent, CallableAgent) else agent
     if callable(fingerprint := getattr(bot, "fingerprint", None)) or agent._ours:
         identity = str(fingerprint()) if fingerprint else agent.name
         return identity, Origin(agent) if agent._ours and has_code else None

@@ -30,7 +30,7 @@ GAME_KEYS = {
     **dict.fromkeys(("south_score", "south_seconds", "north_seconds"), int | float),
 }
 _FIRST_KEYS = {"rules": dict, "seed": int, "games": int, "anchor": str, "entrants": dict}
-_KEYS = {"openings": str | int, "positions": int | None, "move_seconds": float | None}
+_KEYS: Row = {"openings": str | int, "positions": int | None, "move_seconds": float | None}
 _KEYS |= {"specs": dict, "faults": dict, "files": dict, "grading": dict | None}
 
 Pairing = tuple[str, str]

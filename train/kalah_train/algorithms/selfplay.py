@@ -151,7 +151,7 @@ class SelfPlay(ValuedTrainer):
         players = self.module.train(), self.rival
         with torch.autocast("cuda" if luck.is_cuda else "cpu", torch.bfloat16, self._is_bfloat16):
             rollout, after = play(self.config, self.env, *players, Games(*games), starts, luck)
-        self.loss(rollout).backward()  # type: ignore[no-untyped-call]
+        self.loss(rollout).backward()
         with torch.no_grad():
             entropy = -rollout.expected(rollout.log_policy).mean()
             figures = {"value_error": rollout.errors.abs().mean(), "entropy": entropy}
@@ -162,7 +162,7 @@ class SelfPlay(ValuedTrainer):
         with torch.cuda.device(self.device):
             if self._graph is None:
                 graph, kept = torch.cuda.CUDAGraph(), [each.clone() for each in inputs]
-                with torch.cuda.graph(graph, stream=torch.cuda.Stream()):  # type: ignore[no-untyped-call]
+                with torch.cuda.graph(graph, stream=torch.cuda.Stream()):
                     self._graph = graph, kept, self._learn(*kept)
             graph, kept, results = self._graph
             for home, given in zip(kept, inputs, strict=True):

@@ -39,7 +39,8 @@ def tuned_settings(trainer: type[Any], task: Task) -> Row:
     A baseline's trainer is one of ours, or an unchanged copy of an example.
     """
     baselines, own = load_baselines(task).values(), _defaults(trainer)
-    for parent in (each for each in trainer.__mro__ if "name" in vars(each)):
+    parents: list[Any] = [each for each in trainer.__mro__ if "name" in vars(each)]
+    for parent in parents:
         for baseline in baselines:
             is_named = is_same_trainer(baseline.trainer, parent.name)
             if is_named and (parent.name in CONFIGS or baseline.code == code_of(parent)):

@@ -48,7 +48,7 @@ def code_of(trainer: type[Trainer]) -> str | None:
     """A digest of the user's files that define `trainer`, and any revision after the first."""
     own = Origin(trainer).own
     revision = f"revision {trainer.revision}" if trainer.revision > 1 else None
-    return ", ".join(filter(None, [own and digest(*own.values()), revision])) or None
+    return ", ".join(filter(None, [digest(*own.values()) if own else None, revision])) or None
 
 
 def revision_in(code: str | None) -> int:
