@@ -223,7 +223,7 @@ def test_an_output_that_cannot_be_written_fails_first(name, kalah, tmp_path, mon
     (tmp_path / "afile").touch()
     status, _, errors = kalah(name, "--out", "afile/s.json")
     assert status == 1
-    assert "afile is a file" in errors
+    assert "cannot write afile" in errors
 
 
 @pytest.mark.slow
