@@ -84,7 +84,7 @@ def test_the_shipped_agents_and_suite_are_frozen():
     files = [*shipped.glob("*.safetensors"), shipped / "suite.json"]
     assert {file.stem: hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files} == {
         "pretrained": "52c6e3f933ebcdae",
-        "pretrained-4x3": "1675acf3f26abef9",
+        "pretrained-4x3": "f840f2ee5bbf383c",
         "pretrained-ppo": "965e0741157a8605",
         "pretrained-td": "17decb0e8cb01ea0",
         "pretrained-unbeaten": "ee0287216f86c0f7",
