@@ -25,6 +25,7 @@ def site(tmp_path_factory):
     clone = tmp_path_factory.mktemp("site") / "clone"
     unneeded = shutil.ignore_patterns(".*", "__pycache__", "data", "runs", "site", "tests")
     shutil.copytree(ROOT, clone, ignore=unneeded)
+    shutil.copytree(ROOT / "train", clone / "train", dirs_exist_ok=True)  # Its `runs` is source.
     for name in STRAYS:
         (clone / name).parent.mkdir(exist_ok=True)
         (clone / name).write_text("A [dead link](nowhere.md)")
