@@ -18,6 +18,18 @@ def small_private_tables(tmp_path_factory):
     os.environ["KALAH_ENDGAME_SEEDS"] = "14"
 
 
+@pytest.fixture(autouse=True)
+def forgetting_users_modules():
+    """A job records every user's module that is loaded, so no test may leave one for the next."""
+    from kalah_agents.jobs.origin import users_modules
+
+    before = set(sys.modules)
+    yield
+    if loaded := {name for name in sys.modules.keys() - before if not name.startswith("tests")}:
+        for name in loaded & users_modules().keys():
+            del sys.modules[name]
+
+
 @pytest.fixture
 def kalah(capsys, tmp_path, monkeypatch):
     """Run the command in this process, in an empty folder: (exit status, output, errors)."""

@@ -42,8 +42,6 @@ def test_a_trainer_learns_resumes_and_is_then_graded_and_resumed_on_a_cpu(
 ):
     shutil.copy(ROOT / "examples/dqn.py", tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(sys.modules, "dqn", None)  # So that it is forgotten afterwards.
-    del sys.modules["dqn"]
     kind, used = trainer_class(name), set()
     iterate = kind.iterate
 

@@ -326,9 +326,6 @@ def test_resuming_after_an_edit_to_the_learning_step_needs_unchanged(kalah, monk
         "        from stepping_rule import STEPS\n"
         "        return STEPS, {}\n"
     )
-    for name in ("stepping", "stepping_rule"):  # So that they are forgotten afterwards.
-        monkeypatch.setitem(sys.modules, name, None)
-        del sys.modules[name]
     command = "train", "stepping:Stepping", "--out", "run", "--resume", *SMALL_FLAGS, "--steps"
     assert kalah(*command, 10)[0] == 0
     Path("stepping_rule.py").write_text("STEPS = 5")

@@ -274,17 +274,13 @@ def test_an_edit_to_a_module_that_training_imports_is_refused(tmp_path, monkeypa
     monkeypatch.syspath_prepend(tmp_path)
     Path("late.py").write_text(OWN_TRAINER.replace('print("learning")', "import late_helper"))
     Path("late_helper.py").write_text("RATE = 1")
-    try:
-        run_sweep("late:Mine", "s", [0], **QUICK)
-        assert len(run_sweep("late:Mine", "s", [1], workers=1).runs) == 2
-        Path("late_helper.py").write_text("RATE = 0")
-        for seeds in ([2], None):
-            with pytest.raises(ValueError, match=r"late:Mine has changed.*late_helper"):
-                run_sweep("late:Mine", "s", seeds, workers=1)
-        assert len(run_sweep("late:Mine", "s", [2], workers=1, unchanged=True).runs) == 3
-    finally:
-        for name in ("late", "late_helper"):
-            sys.modules.pop(name, None)
+    run_sweep("late:Mine", "s", [0], **QUICK)
+    assert len(run_sweep("late:Mine", "s", [1], workers=1).runs) == 2
+    Path("late_helper.py").write_text("RATE = 0")
+    for seeds in ([2], None):
+        with pytest.raises(ValueError, match=r"late:Mine has changed.*late_helper"):
+            run_sweep("late:Mine", "s", seeds, workers=1)
+    assert len(run_sweep("late:Mine", "s", [2], workers=1, unchanged=True).runs) == 3
 
 
 def test_a_sweep_of_an_earlier_release_opens_and_adding_needs_your_word(
